@@ -1,0 +1,1 @@
+//! A Kafka broker with a built-in AMPS bridge.

@@ -1,0 +1,1 @@
+//! AMPS frames, bookmarks, options and client session state, with no I/O.

@@ -1,0 +1,1 @@
+//! An AMPS server for demos and tests.

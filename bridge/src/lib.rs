@@ -1,0 +1,1 @@
+//! AMPS connectors that write straight into partitions.

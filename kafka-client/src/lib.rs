@@ -1,0 +1,1 @@
+//! A Kafka client over kafka-proto.

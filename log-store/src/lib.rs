@@ -1,0 +1,1 @@
+//! A durable, partitioned log in Apache Kafka's on-disk format.

@@ -1,0 +1,1 @@
+//! The clock and the file layer, real and simulated.

@@ -1,0 +1,1 @@
+//! Java .properties files, in the encodings that people save them in.
