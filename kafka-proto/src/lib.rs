@@ -1,1 +1,5 @@
 //! Kafka messages and record batches, with no I/O.
+
+mod uuid;
+
+pub use uuid::{ParseUuidError, TopicId, Uuid};
