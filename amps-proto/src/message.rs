@@ -1,0 +1,199 @@
+//! A frame read in place: its header fields and its body.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::header::{self, Token};
+use crate::{Bookmark, Command, Field, FrameError, Timestamp};
+
+/// Where a field's value lies in the frame. No value starts at 0, so that stands for "absent".
+#[derive(Clone, Copy, Default)]
+struct Span {
+    start: u32,
+    end: u32,
+}
+
+/// A header and a body, borrowed from the bytes of a frame.
+///
+/// Parsing only notes where each known field lies. A value is converted when it is asked for, and
+/// copied only if it holds an escape.
+#[derive(Clone)]
+pub struct Message<'a> {
+    frame: &'a [u8],
+    body: &'a [u8],
+    command: Command,
+    /// One bit for each field whose value holds an escape.
+    escaped: u64,
+    spans: [Span; Field::ALL.len()],
+}
+
+impl<'a> Message<'a> {
+    /// Reads a frame, given without its length prefix.
+    #[inline]
+    pub fn parse(frame: &'a [u8]) -> Result<Self, FrameError> {
+        if u32::try_from(frame.len()).is_err() {
+            return Err(FrameError::TooLarge { length: frame.len(), limit: u32::MAX as usize });
+        }
+        let spans = [Span::default(); Field::ALL.len()];
+        let mut message = Self { frame, body: frame, command: Command::Unknown, escaped: 0, spans };
+        message.read_header()?;
+        Ok(message)
+    }
+
+    /// Moves the header at the start of the body into the fields.
+    fn read_header(&mut self) -> Result<(), FrameError> {
+        let Self { frame, body, command, escaped, spans } = self;
+        let offset_of = |part: &[u8]| part.as_ptr().addr() - frame.as_ptr().addr();
+        let rest = header::parse(body, |name, value| {
+            let Some(field) = Field::from_name(name) else { return };
+            if !value.quoted && value.raw == b"null" {
+                return;
+            }
+            if field == Field::Command {
+                *command = Command::from_name(value.raw);
+            }
+            let start = offset_of(value.raw);
+            spans[field as usize] =
+                Span { start: start as u32, end: (start + value.raw.len()) as u32 };
+            *escaped = *escaped & !(1 << field as u32) | u64::from(value.escaped) << field as u32;
+        });
+        *body = rest.map_err(|rest| FrameError::BadHeader { at: offset_of(rest) })?;
+        Ok(())
+    }
+
+    /// What kind of frame this is. A record of a SOW batch has [`Command::Sow`].
+    #[inline]
+    pub fn command(&self) -> Command {
+        self.command
+    }
+
+    /// The bytes after the header.
+    #[inline]
+    pub fn body(&self) -> &'a [u8] {
+        self.body
+    }
+
+    /// Whether the header has `field`.
+    #[inline]
+    pub fn has(&self, field: Field) -> bool {
+        self.spans[field as usize].start != 0
+    }
+
+    #[inline]
+    fn raw(&self, field: Field) -> Option<&'a [u8]> {
+        let Span { start, end } = self.spans[field as usize];
+        (start != 0).then(|| &self.frame[start as usize..end as usize])
+    }
+
+    /// A field's value with its escapes undone.
+    #[inline]
+    pub fn bytes(&self, field: Field) -> Option<Cow<'a, [u8]>> {
+        let raw = self.raw(field)?;
+        let escaped = self.escaped >> field as u32 & 1 == 1;
+        Some(if escaped { Cow::Owned(header::unescape(raw)) } else { Cow::Borrowed(raw) })
+    }
+
+    /// A field's value as text. Bytes that are not UTF-8 become U+FFFD.
+    pub fn text(&self, field: Field) -> Option<Cow<'a, str>> {
+        Some(match self.bytes(field)? {
+            Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
+            Cow::Owned(bytes) => Cow::Owned(String::from_utf8_lossy(&bytes).into_owned()),
+        })
+    }
+
+    /// A field's value, quoted or bare, if it is a whole number that fits.
+    #[inline]
+    pub fn number(&self, field: Field) -> Option<u64> {
+        match header::leading_number(self.raw(field)?)? {
+            (number, []) => Some(number),
+            _ => None,
+        }
+    }
+
+    /// The topic's name, or nothing at all if the header names none.
+    #[inline]
+    pub fn topic(&self) -> Cow<'a, [u8]> {
+        self.bytes(Field::Topic).unwrap_or_default()
+    }
+
+    /// The bookmark, if there is one and it is two numbers. [`bytes`](Self::bytes) gives any other.
+    #[inline]
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        Bookmark::parse(self.raw(Field::Bookmark)?)
+    }
+
+    /// When the server processed the message. It says so only under the `timestamp` option.
+    pub fn timestamp(&self) -> Option<Timestamp> {
+        Timestamp::parse(self.raw(Field::Timestamp)?)
+    }
+
+    /// The subscriptions or query that the frame is for, separated by commas.
+    pub fn route(&self) -> Option<Cow<'a, [u8]>> {
+        [Field::SubscriptionIds, Field::QueryId, Field::SubscriptionId, Field::CommandId]
+            .into_iter()
+            .find_map(|field| self.bytes(field))
+    }
+
+    /// Whether [`route`](Self::route) names the subscription `id`.
+    pub fn is_for(&self, id: &str) -> bool {
+        self.route()
+            .is_some_and(|ids| ids.split(|&byte| byte == b',').any(|one| one == id.as_bytes()))
+    }
+
+    /// The records of a `sow` frame.
+    pub fn into_records(self) -> SowRecords<'a> {
+        SowRecords { batch: self }
+    }
+}
+
+/// Shows the fields and the size of the body, but never a password or the body itself.
+impl fmt::Debug for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut shown = f.debug_struct("Message");
+        for &field in Field::ALL.iter().filter(|&&field| field != Field::Password) {
+            if let Some(value) = self.text(field) {
+                shown.field(&field.to_string(), &value);
+            }
+        }
+        shown.field("body_bytes", &self.body.len()).finish()
+    }
+}
+
+/// Passes every name and value in a frame's header to `visit` as written, unknown fields too, and
+/// returns the body. It is for tools that study traffic; [`Message::parse`] is for using it.
+pub fn visit_header<'a>(
+    frame: &'a [u8],
+    visit: impl FnMut(&'a [u8], Token<'a>),
+) -> Result<&'a [u8], FrameError> {
+    header::parse(frame, visit)
+        .map_err(|rest| FrameError::BadHeader { at: frame.len() - rest.len() })
+}
+
+/// The records of a `sow` frame. Each has the frame's fields, overlaid with its own.
+#[derive(Debug, Clone)]
+pub struct SowRecords<'a> {
+    /// The outer header; its body is the records not yet read.
+    batch: Message<'a>,
+}
+
+impl<'a> SowRecords<'a> {
+    fn read_record(&mut self) -> Result<Message<'a>, FrameError> {
+        let mut record = self.batch.clone();
+        record.spans[Field::Length as usize] = Span::default();
+        // After an error there is no telling where the next record starts.
+        let at = self.batch.frame.len() - std::mem::take(&mut self.batch.body).len();
+        record.read_header()?;
+        let length = record.number(Field::Length).and_then(|length| usize::try_from(length).ok());
+        let parts = length.and_then(|length| record.body.split_at_checked(length));
+        (record.body, self.batch.body) = parts.ok_or(FrameError::BadSowRecord { at })?;
+        Ok(record)
+    }
+}
+
+impl<'a> Iterator for SowRecords<'a> {
+    type Item = Result<Message<'a>, FrameError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.batch.body.is_empty()).then(|| self.read_record())
+    }
+}
