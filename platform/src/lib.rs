@@ -1,1 +1,20 @@
 //! The clock and the file layer, real and simulated.
+//!
+//! Code that keeps time or data takes an `Arc<dyn Clock>` and an `Arc<dyn FileSystem>`. In
+//! production they are [`SystemClock`] and [`OsFileSystem`]. Tests pass a [`ManualClock`], and move
+//! time instead of sleeping, and a [`SimFileSystem`], which loses what was not synced when its
+//! power is cut, and fails, fills up or stalls on request.
+//!
+//! The crate runs on Unix. Each Linux-only call has a portable fallback, which
+//! [`OsFileSystem::portable`] selects on Linux too.
+
+mod clock;
+mod fs;
+mod os;
+mod portable;
+mod sim;
+
+pub use clock::{Clock, ManualClock, SystemClock};
+pub use fs::{DirEntry, File, FileLock, FileSystem, Mapping, Metadata, OpenMode, Space};
+pub use os::OsFileSystem;
+pub use sim::{Op, SimFileSystem, Stall, Verdict};

@@ -1,0 +1,4 @@
+//! The file layer, through its public interface.
+
+mod contract;
+mod simulation;
