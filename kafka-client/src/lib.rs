@@ -1,1 +1,37 @@
-//! A Kafka client over kafka-proto.
+//! A small asynchronous Kafka client over `kafka-proto`.
+//!
+//! [`Client`] has the everyday calls and finds the right broker for each. Below it, a
+//! [`Connection`] sends any request at any version, many at a time.
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! use kafka_proto::record::BatchBuilder;
+//!
+//! # async fn example() -> kafka_client::Result<()> {
+//! let client = kafka_client::Client::connect("127.0.0.1:9092").await?;
+//! client.create_topic("orders", 1, &[("retention.ms", "-1")]).await?;
+//!
+//! let mut batch = BatchBuilder::new();
+//! batch.push(1_700_000_000_000, None, Some(b"buy 100"), &[]);
+//! let offset = client.produce("orders", 0, batch.finish()?).await?;
+//!
+//! let fetched = client.fetch("orders", 0, offset, Duration::from_secs(1)).await?;
+//! fetched.for_each_record(|record| println!("{}: {:?}", record.offset, record.value))?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod client;
+mod cluster;
+mod config;
+mod connection;
+mod driver;
+mod error;
+mod fetched;
+
+pub use client::Client;
+pub use config::Config;
+pub use connection::{Connection, Pending};
+pub use error::{Error, Result};
+pub use fetched::Fetched;

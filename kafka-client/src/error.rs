@@ -1,0 +1,100 @@
+//! What can go wrong.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_proto::record::BatchError;
+use kafka_proto::{ApiKey, DecodeError, EncodeError, ErrorCode, Str};
+
+/// The result of talking to a broker.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a request failed. It can be cloned, since one broken connection fails many requests.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No connection could be made.
+    #[error("cannot connect to {address}: {cause}; check that a Kafka broker listens there")]
+    Connect {
+        /// The broker.
+        address: Str,
+        /// What the operating system said.
+        cause: Arc<io::Error>,
+    },
+    /// The connection ended. Requests in flight may or may not have taken effect.
+    #[error("lost the connection to {address}: {cause}")]
+    Disconnected {
+        /// The broker.
+        address: Str,
+        /// How it ended.
+        cause: Arc<io::Error>,
+    },
+    /// The broker went silent, so the connection was closed.
+    #[error("{address} did not answer within {after:?}")]
+    TimedOut {
+        /// The broker.
+        address: Str,
+        /// The [`Config::request_timeout`](crate::Config::request_timeout).
+        after: Duration,
+    },
+    /// The broker has no version of the API that this client also has.
+    #[error("the broker supports no version of {0} that this client can speak")]
+    Unsupported(ApiKey),
+    /// The broker answered with an error code.
+    #[error("{subject}: {code}{}", message.as_ref().map(|m| format!(" ({m})")).unwrap_or_default())]
+    Refused {
+        /// What was being done, such as `cannot fetch from orders-0`.
+        subject: String,
+        /// The broker's code.
+        code: ErrorCode,
+        /// The broker's explanation, if it gave one.
+        message: Option<Str>,
+    },
+    /// The answer does not belong to the request.
+    #[error("the broker's answer {0}")]
+    Unexpected(&'static str),
+    /// The request cannot be put on the wire.
+    #[error("cannot encode the request: {0}")]
+    Encode(#[from] EncodeError),
+    /// The answer cannot be read.
+    #[error("cannot read the broker's answer: {0}")]
+    Decode(#[from] DecodeError),
+    /// A fetched batch is damaged.
+    #[error("cannot read a fetched batch: {0}")]
+    Batch(Arc<BatchError>),
+}
+
+impl Error {
+    /// The error code, if the broker answered with one.
+    pub fn code(&self) -> Option<ErrorCode> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            _ => None,
+        }
+    }
+
+    /// Whether the same call may succeed later.
+    pub fn is_retriable(&self) -> bool {
+        match self {
+            Self::Connect { .. } | Self::Disconnected { .. } | Self::TimedOut { .. } => true,
+            Self::Refused { code, .. } => code.is_retriable(),
+            _ => false,
+        }
+    }
+}
+
+impl From<BatchError> for Error {
+    fn from(error: BatchError) -> Self {
+        Self::Batch(Arc::new(error))
+    }
+}
+
+/// Turns an error code from a response into [`Error::Refused`].
+pub(crate) fn check(
+    code: ErrorCode,
+    message: Option<Str>,
+    subject: impl FnOnce() -> String,
+) -> Result<()> {
+    code.into_result().map_err(|code| Error::Refused { subject: subject(), code, message })
+}
