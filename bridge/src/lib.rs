@@ -1,1 +1,3 @@
 //! AMPS connectors that write straight into partitions.
+
+pub mod config;

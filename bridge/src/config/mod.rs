@@ -1,0 +1,34 @@
+//! Connector settings, from a file or a REST call to a checked [`SourceConfig`].
+//!
+//! [`Settings`] are the keys and values as written. [`Settings::check`] resolves their
+//! placeholders and reads them by [`SOURCE_KEYS`], and gives either a [`Checked`] connector or all
+//! of its [`Problems`] at once. The keys and defaults are those of 60East's Kafka Connect
+//! connector, so that its files work unchanged.
+
+mod check;
+mod conflict;
+mod file;
+mod keys;
+mod placeholder;
+mod problem;
+mod reader;
+mod router;
+mod secrets;
+mod settings;
+mod source;
+
+pub use check::{CheckTopicSetting, Checked, Environment};
+pub use conflict::{FilesError, check_files};
+pub use file::MAX_FILE_BYTES;
+pub use keys::{
+    Absent, CONVERTER_CLASSES, Key, Kind, ROUTER_CLASS, ROUTER_KEYS, SOURCE_CLASS, SOURCE_KEYS,
+    names_class,
+};
+pub use placeholder::{Providers, ProvidersError};
+pub use problem::{Problem, Problems};
+pub use router::RegexRouter;
+pub use settings::{Settings, TargetState};
+pub use source::{
+    BookmarkConfig, BookmarkLog, BookmarkStore, EventHeader, OnError, QueueConfig, RecordKey,
+    RecordTimestamp, SourceConfig, StartBookmark, SubscribeCommand, Subscription, TopicCreation,
+};
