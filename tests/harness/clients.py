@@ -1,0 +1,102 @@
+"""Everyday jobs, done with confluent-kafka. `bootstrap` is a broker's HOST:PORT."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from harness.waiting import PATIENCE, wait_until
+
+
+class Record(NamedTuple):
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: list[tuple[str, bytes | None]]
+
+
+def create_topic(
+    bootstrap: str, topic: str, partitions: int = 1, settings: Mapping[str, object] | None = None
+) -> None:
+    admin = AdminClient({"bootstrap.servers": bootstrap})
+    config = {key: str(value) for key, value in (settings or {}).items()}
+    admin.create_topics([NewTopic(topic, partitions, 1, config=config)])[topic].result(PATIENCE)
+
+
+def end_offsets(bootstrap: str, topic: str) -> list[int]:
+    """The high watermark of each partition; none if the topic does not exist."""
+    with closing(_consumer(bootstrap, {})) as consumer:
+        partitions = [TopicPartition(topic, index) for index in _partitions(consumer, topic)]
+        return [consumer.get_watermark_offsets(each, PATIENCE)[1] for each in partitions]
+
+
+def consume(
+    bootstrap: str,
+    topic: str,
+    count: int | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+) -> Iterator[Record]:
+    """Reads every partition from its start, without a group, once the topic exists.
+
+    It stops after `count` records, waiting for them if need be, or with no count when each
+    partition has been read to its end.
+    """
+    config = {"enable.partition.eof": count is None, **(settings or {})}
+    with closing(_consumer(bootstrap, config)) as consumer:
+        unfinished = set(wait_until(lambda: _partitions(consumer, topic), f"topic {topic}"))
+        consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in unfinished])
+        seen, last_progress = 0, time.monotonic()
+        while unfinished and seen != count:
+            messages: list[Any] = consumer.consume(
+                10_000 if count is None else min(10_000, count - seen), timeout=0.05
+            )
+            for m in messages:
+                if (error := m.error()) is None:
+                    seen += 1
+                    yield Record(
+                        m.partition(),
+                        m.offset(),
+                        m.timestamp()[1],
+                        m.key(),
+                        m.value(),
+                        m.headers() or [],
+                    )
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    unfinished.discard(m.partition())
+                else:
+                    raise KafkaException(error)
+            if messages:
+                last_progress = time.monotonic()
+            elif time.monotonic() - last_progress > PATIENCE:
+                raise TimeoutError(f"{topic} gave {seen} records, then none for {PATIENCE:.0f} s")
+
+
+def _consumer(bootstrap: str, settings: Mapping[str, Any]) -> Consumer:
+    return Consumer(
+        {
+            "bootstrap.servers": bootstrap,
+            # The client insists on a group id even though partitions are assigned by hand.
+            "group.id": "unused",
+            "enable.auto.commit": False,
+            "auto.offset.reset": "earliest",
+            "isolation.level": "read_uncommitted",
+            "check.crcs": True,
+            # The defaults make the client idle for a second whenever its queue has been full.
+            "fetch.queue.backoff.ms": 10,
+            "fetch.wait.max.ms": 50,
+            **settings,
+        }
+    )
+
+
+def _partitions(consumer: Consumer, topic: str) -> list[int]:
+    # Asking for all topics cannot create the one that we are waiting for.
+    described = consumer.list_topics(timeout=PATIENCE).topics.get(topic)
+    return sorted(described.partitions) if described else []
