@@ -7,8 +7,9 @@ use crate::{Message, Request, Response, messages};
 
 macro_rules! apis {
     ($(
-        $code:literal $api:ident: $request:ident -> $response:ident,
-        versions $versions:expr $(, flexible from $flexible:literal)?;
+        $api:ident = $code:literal,
+        versions $oldest:literal..=$newest:literal $(, flexible from $flexible:literal)?:
+        $request:ident -> $response:ident;
     )*) => {
         /// An API that has codecs in this crate.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,7 +35,7 @@ macro_rules! apis {
             /// The versions that have codecs. They start at the oldest that Kafka 4 accepts.
             pub const fn versions(self) -> RangeInclusive<i16> {
                 match self {
-                    $(Self::$api => $versions,)*
+                    $(Self::$api => $oldest..=$newest,)*
                 }
             }
 
@@ -65,6 +66,9 @@ macro_rules! apis {
                 const KEY: ApiKey = ApiKey::$api;
             }
         )*
+
+        #[cfg(test)]
+        crate::tests::test_apis! { $($api: $request -> $response;)* }
     };
 }
 
@@ -78,18 +82,84 @@ macro_rules! optional {
 }
 
 apis! {
-    0 Produce: ProduceRequest -> ProduceResponse, versions 3..=13, flexible from 9;
-    1 Fetch: FetchRequest -> FetchResponse, versions 4..=18, flexible from 12;
-    2 ListOffsets: ListOffsetsRequest -> ListOffsetsResponse, versions 1..=10, flexible from 6;
-    3 Metadata: MetadataRequest -> MetadataResponse, versions 0..=13, flexible from 9;
-    10 FindCoordinator: FindCoordinatorRequest -> FindCoordinatorResponse,
-        versions 0..=6, flexible from 3;
-    18 ApiVersions: ApiVersionsRequest -> ApiVersionsResponse, versions 0..=4, flexible from 3;
-    19 CreateTopics: CreateTopicsRequest -> CreateTopicsResponse, versions 2..=7, flexible from 5;
-    22 InitProducerId: InitProducerIdRequest -> InitProducerIdResponse,
-        versions 0..=5, flexible from 2;
-    37 CreatePartitions: CreatePartitionsRequest -> CreatePartitionsResponse,
-        versions 0..=3, flexible from 2;
+    Produce = 0, versions 3..=13, flexible from 9:
+        ProduceRequest -> ProduceResponse;
+    Fetch = 1, versions 4..=18, flexible from 12:
+        FetchRequest -> FetchResponse;
+    ListOffsets = 2, versions 1..=10, flexible from 6:
+        ListOffsetsRequest -> ListOffsetsResponse;
+    Metadata = 3, versions 0..=13, flexible from 9:
+        MetadataRequest -> MetadataResponse;
+    OffsetCommit = 8, versions 2..=9, flexible from 8:
+        OffsetCommitRequest -> OffsetCommitResponse;
+    OffsetFetch = 9, versions 1..=9, flexible from 6:
+        OffsetFetchRequest -> OffsetFetchResponse;
+    FindCoordinator = 10, versions 0..=6, flexible from 3:
+        FindCoordinatorRequest -> FindCoordinatorResponse;
+    JoinGroup = 11, versions 0..=9, flexible from 6:
+        JoinGroupRequest -> JoinGroupResponse;
+    Heartbeat = 12, versions 0..=4, flexible from 4:
+        HeartbeatRequest -> HeartbeatResponse;
+    LeaveGroup = 13, versions 0..=5, flexible from 4:
+        LeaveGroupRequest -> LeaveGroupResponse;
+    SyncGroup = 14, versions 0..=5, flexible from 4:
+        SyncGroupRequest -> SyncGroupResponse;
+    DescribeGroups = 15, versions 0..=6, flexible from 5:
+        DescribeGroupsRequest -> DescribeGroupsResponse;
+    ListGroups = 16, versions 0..=5, flexible from 3:
+        ListGroupsRequest -> ListGroupsResponse;
+    ApiVersions = 18, versions 0..=4, flexible from 3:
+        ApiVersionsRequest -> ApiVersionsResponse;
+    CreateTopics = 19, versions 2..=7, flexible from 5:
+        CreateTopicsRequest -> CreateTopicsResponse;
+    DeleteTopics = 20, versions 1..=6, flexible from 4:
+        DeleteTopicsRequest -> DeleteTopicsResponse;
+    DeleteRecords = 21, versions 0..=2, flexible from 2:
+        DeleteRecordsRequest -> DeleteRecordsResponse;
+    InitProducerId = 22, versions 0..=5, flexible from 2:
+        InitProducerIdRequest -> InitProducerIdResponse;
+    OffsetForLeaderEpoch = 23, versions 2..=4, flexible from 4:
+        OffsetForLeaderEpochRequest -> OffsetForLeaderEpochResponse;
+    AddPartitionsToTxn = 24, versions 0..=5, flexible from 3:
+        AddPartitionsToTxnRequest -> AddPartitionsToTxnResponse;
+    AddOffsetsToTxn = 25, versions 0..=4, flexible from 3:
+        AddOffsetsToTxnRequest -> AddOffsetsToTxnResponse;
+    EndTxn = 26, versions 0..=5, flexible from 3:
+        EndTxnRequest -> EndTxnResponse;
+    WriteTxnMarkers = 27, versions 1..=1, flexible from 1:
+        WriteTxnMarkersRequest -> WriteTxnMarkersResponse;
+    TxnOffsetCommit = 28, versions 0..=5, flexible from 3:
+        TxnOffsetCommitRequest -> TxnOffsetCommitResponse;
+    DescribeConfigs = 32, versions 1..=4, flexible from 4:
+        DescribeConfigsRequest -> DescribeConfigsResponse;
+    AlterConfigs = 33, versions 0..=2, flexible from 2:
+        AlterConfigsRequest -> AlterConfigsResponse;
+    DescribeLogDirs = 35, versions 1..=4, flexible from 2:
+        DescribeLogDirsRequest -> DescribeLogDirsResponse;
+    CreatePartitions = 37, versions 0..=3, flexible from 2:
+        CreatePartitionsRequest -> CreatePartitionsResponse;
+    DeleteGroups = 42, versions 0..=2, flexible from 2:
+        DeleteGroupsRequest -> DeleteGroupsResponse;
+    IncrementalAlterConfigs = 44, versions 0..=1, flexible from 1:
+        IncrementalAlterConfigsRequest -> IncrementalAlterConfigsResponse;
+    ListPartitionReassignments = 46, versions 0..=0, flexible from 0:
+        ListPartitionReassignmentsRequest -> ListPartitionReassignmentsResponse;
+    OffsetDelete = 47, versions 0..=0:
+        OffsetDeleteRequest -> OffsetDeleteResponse;
+    DescribeCluster = 60, versions 0..=2, flexible from 0:
+        DescribeClusterRequest -> DescribeClusterResponse;
+    DescribeProducers = 61, versions 0..=0, flexible from 0:
+        DescribeProducersRequest -> DescribeProducersResponse;
+    DescribeTransactions = 65, versions 0..=0, flexible from 0:
+        DescribeTransactionsRequest -> DescribeTransactionsResponse;
+    ListTransactions = 66, versions 0..=2, flexible from 0:
+        ListTransactionsRequest -> ListTransactionsResponse;
+    ConsumerGroupHeartbeat = 68, versions 0..=1, flexible from 0:
+        ConsumerGroupHeartbeatRequest -> ConsumerGroupHeartbeatResponse;
+    ConsumerGroupDescribe = 69, versions 0..=1, flexible from 0:
+        ConsumerGroupDescribeRequest -> ConsumerGroupDescribeResponse;
+    DescribeTopicPartitions = 75, versions 0..=0, flexible from 0:
+        DescribeTopicPartitionsRequest -> DescribeTopicPartitionsResponse;
 }
 
 impl ApiKey {

@@ -18,6 +18,8 @@ pub mod messages;
 mod payload;
 pub mod record;
 mod string;
+#[cfg(test)]
+mod tests;
 mod uuid;
 
 pub use api_key::ApiKey;

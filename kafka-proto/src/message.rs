@@ -19,6 +19,9 @@ pub trait Message: Struct + Debug + Clone + PartialEq + Send + Sync + 'static {
     /// The first version with compact lengths and tagged fields, if any has them.
     const FLEXIBLE_FROM: Option<i16>;
 
+    /// Whether a version that is too new can be read as the newest known one.
+    const ONLY_GROWS_AT_THE_END: bool = false;
+
     /// Reads the message from the start of `bytes`.
     ///
     /// Unknown tagged fields are skipped. So are bytes after the last field, as in Kafka, because
@@ -35,9 +38,23 @@ pub trait Message: Struct + Debug + Clone + PartialEq + Send + Sync + 'static {
     /// Encodes the message alone. The functions in [`frame`](crate::frame) add a length and a
     /// header.
     fn to_bytes(&self, version: i16) -> Result<Bytes, EncodeError> {
-        let mut out = BytesMut::new();
-        let holes = append(&mut out, self, version)?;
-        if holes.is_empty() { Ok(out.freeze()) } else { Err(EncodeError::ExternalRecords) }
+        encode_after(&[], self, version)
+    }
+
+    /// Reads a version and then the message, as they stand in a record or in a group's metadata.
+    /// Gives the version that the message was read as.
+    fn decode_versioned(bytes: &Bytes) -> Result<(i16, Self), DecodeError> {
+        let mut version: i16 =
+            Decoder::new(bytes, 0, false).named("version").map_err(DecodeError::Header)?;
+        if Self::ONLY_GROWS_AT_THE_END {
+            version = version.min(*Self::VERSIONS.end());
+        }
+        Ok((version, Self::decode(&bytes.slice(size_of::<i16>()..), version)?))
+    }
+
+    /// Encodes the version and then the message.
+    fn to_versioned_bytes(&self, version: i16) -> Result<Bytes, EncodeError> {
+        encode_after(&version.to_be_bytes(), self, version)
     }
 }
 
@@ -58,6 +75,12 @@ pub trait Response: Message {
 
 fn is_flexible<M: Message>(version: i16) -> bool {
     M::FLEXIBLE_FROM.is_some_and(|first| version >= first)
+}
+
+fn encode_after(prefix: &[u8], message: &impl Message, version: i16) -> Result<Bytes, EncodeError> {
+    let mut out = BytesMut::from(prefix);
+    let holes = append(&mut out, message, version)?;
+    if holes.is_empty() { Ok(out.freeze()) } else { Err(EncodeError::ExternalRecords) }
 }
 
 /// Appends `message` to `out`, which holds a part of it after an error.

@@ -58,7 +58,7 @@ messages! {
         name: Str,
         value: Option<Str>,
         read_only: bool,
-        /// Where the value comes from: 1 is the topic, 4 the broker's file, 5 the default.
+        /// One of [`config_source`](super::common::config_source).
         config_source: i8 = -1,
         is_sensitive: bool,
     }
