@@ -1,0 +1,5 @@
+//! The client against scripted brokers. The broker's own tests run it against the real one.
+
+mod connection;
+mod peer;
+mod routing;
