@@ -5,6 +5,7 @@ mod heartbeat;
 mod request;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 pub use event::{Event, LoggedOn, Request, SessionError};
@@ -40,7 +41,8 @@ pub struct Session {
     config: SessionConfig,
     state: State,
     reading_paused: bool,
-    subscriptions: Vec<String>,
+    /// Each subscription's id, and whether the server has accepted it yet.
+    subscriptions: BTreeMap<String, bool>,
     /// The highest sequence number used under this client name, by publishes and queue acks.
     last_sequence: u64,
     output: Vec<u8>,
@@ -55,7 +57,7 @@ impl Session {
             state: State::LoggingOn { attempts: 1, deadline: now + config.logon_timeout },
             config,
             reading_paused: false,
-            subscriptions: Vec::new(),
+            subscriptions: BTreeMap::new(),
             last_sequence: 0,
             output: Vec::new(),
             written: 0,
@@ -90,9 +92,7 @@ impl Session {
             return Err(SessionError::SubscriptionId(id.clone()));
         }
         subscription.write(self.writable()?);
-        if !self.subscriptions.contains(id) {
-            self.subscriptions.push(id.clone());
-        }
+        self.subscriptions.insert(id.clone(), false);
         Ok(())
     }
 
@@ -103,7 +103,7 @@ impl Session {
             .text(Field::SubscriptionId, id)
             .text(Field::AckType, "processed")
             .finish(&[]);
-        self.subscriptions.retain(|known| known != id);
+        self.subscriptions.remove(id);
         Ok(())
     }
 
@@ -267,26 +267,32 @@ impl Session {
 
     fn handle_ack(&mut self, ack: &Message<'_>) -> Event<'static> {
         let request = self.request_of(ack);
+        let kind = ack.text(Field::AckType).unwrap_or(Cow::Borrowed("processed"));
         if ack.text(Field::Status).as_deref() == Some("failure") {
+            // A server may repeat a refusal in each ack that the subscription asked for. By then its
+            // id is unknown, or belongs to a second attempt that has had no answer of its own.
             match &request {
-                Request::Subscription(id) => self.subscriptions.retain(|known| known != id),
-                Request::Heartbeat => self.state = State::LoggedOn { heartbeat: None },
-                // Each ack that a refused subscription asked for repeats the refusal.
+                Request::Subscription(id) if kind != "processed" && !self.subscriptions[id] => {
+                    return Event::Nothing;
+                }
                 Request::Other
                     if ack.route().is_some_and(|id| !id.starts_with(OWN_ID_PREFIX.as_bytes())) =>
                 {
                     return Event::Nothing;
                 }
+                Request::Subscription(id) => drop(self.subscriptions.remove(id)),
+                Request::Heartbeat => self.state = State::LoggedOn { heartbeat: None },
                 _ => {}
             }
             return Event::Refused { request, reason: reason(ack) };
         }
         let bookmark = ack.text(Field::Bookmark).map(Cow::into_owned);
-        match (request, &*ack.text(Field::AckType).unwrap_or_default(), bookmark) {
+        match (request, &*kind, bookmark) {
             (Request::Subscription(id), "processed", _) => {
                 let options = ack.text(Field::Options).and_then(|text| Options::parse(&text).ok());
                 let max_backlog =
                     options.and_then(|options| options.get("max_backlog")?.parse().ok());
+                self.subscriptions.insert(id.clone(), true);
                 Event::Subscribed { id, max_backlog }
             }
             (Request::Subscription(id), "completed", bookmark) => Event::Completed { id, bookmark },
@@ -312,7 +318,7 @@ impl Session {
             return if command_id == HEARTBEAT_ID { Request::Heartbeat } else { Request::Other };
         }
         let subscription =
-            self.subscriptions.iter().find(|id| **id == command_id || ack.is_for(id));
+            self.subscriptions.keys().find(|id| **id == command_id || ack.is_for(id));
         match (subscription, ack.number(Field::Sequence)) {
             (Some(id), _) => Request::Subscription(id.clone()),
             (None, Some(sequence)) if ack.route().is_none() => Request::Publish(sequence),
