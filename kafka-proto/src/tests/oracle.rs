@@ -73,8 +73,10 @@ fn message_agrees<Ours: Message + Sample, Theirs: Encodable + Decodable + Debug>
 
             // So far our declaration chose which fields to fill, and a tagged field that it wrongly
             // kept out of a version would go unnoticed. Here the other crate chooses.
-            let other = Source::new(seed, 0).rng.i16(Ours::VERSIONS);
-            if let Some(bytes) = their_encode(&theirs, other) {
+            let other = if seed % 2 == 0 { version - 1 } else { version + 1 };
+            if Ours::VERSIONS.contains(&other)
+                && let Some(bytes) = their_encode(&theirs, other)
+            {
                 let case = format!("{case}, recoded as v{other}");
                 let theirs: Theirs = their_decode(bytes.clone(), other, &case);
                 match Ours::decode(&bytes, other) {
