@@ -32,3 +32,6 @@ pub use source::{
     BookmarkConfig, BookmarkLog, BookmarkStore, EventHeader, OnError, QueueConfig, RecordKey,
     RecordTimestamp, SourceConfig, StartBookmark, SubscribeCommand, Subscription, TopicCreation,
 };
+
+#[cfg(test)]
+mod tests;

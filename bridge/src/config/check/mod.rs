@@ -151,6 +151,7 @@ fn source(reader: &mut Reader, environment: &Environment) -> SourceConfig {
         failover_rewind: Duration::from_millis(reader.number(keys::FAILOVER_REWIND)),
         uris,
     };
+    records::warn_of_illegal_topic(reader, &config);
     unused::report(reader);
     config
 }

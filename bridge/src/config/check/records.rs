@@ -7,7 +7,8 @@ use super::CheckTopicSetting;
 use crate::config::reader::{Named, Reader, one_of, split_list};
 use crate::config::router::RouterError;
 use crate::config::{
-    EventHeader, OnError, RecordKey, RecordTimestamp, RegexRouter, TopicCreation, keys,
+    EventHeader, OnError, RecordKey, RecordTimestamp, RegexRouter, SourceConfig, TopicCreation,
+    keys,
 };
 
 const MAX_TRANSFORMS: usize = 100;
@@ -121,6 +122,12 @@ pub(super) fn transforms(reader: &mut Reader) -> Vec<RegexRouter> {
         aliases.iter().enumerate().find(|(at, alias)| aliases[..*at].contains(alias))
     {
         reader.reject(name, alias, "is listed twice; give each transform a name of its own");
+    } else if let Some(alias) = aliases.iter().find(|alias| alias.contains([':', '=', '@'])) {
+        reader.reject(
+            name,
+            alias,
+            "is not a name; list names here, and give each a transforms.NAME.type",
+        );
     } else {
         return aliases.into_iter().filter_map(|alias| router(reader, alias)).collect();
     }
@@ -227,7 +234,21 @@ pub(super) fn on_error(reader: &mut Reader) -> OnError {
     }
 }
 
+/// Says now what the first message would otherwise show. Topics that a pattern matches, and so
+/// their names, are known only then.
+pub(super) fn warn_of_illegal_topic(reader: &mut Reader, config: &SourceConfig) {
+    let is_pattern =
+        config.amps_topic.contains(['^', '$', '*', '+', '?', '(', '[', '{', '|', '\\']);
+    let has_errors = reader.problems.iter().any(|problem| problem.is_error);
+    if !is_pattern && !has_errors && !is_legal_topic(&config.route(&config.amps_topic)) {
+        let message = "gives a name that no Kafka topic can have, so no message can be stored; rename it with \
+                       transforms=rename, transforms.rename.type=RegexRouter, transforms.rename.regex=.* and \
+                       transforms.rename.replacement=a name of a-z, A-Z, 0-9, '.', '_' and '-'";
+        reader.warn(keys::AMPS_TOPIC.name, message);
+    }
+}
+
 fn is_legal_topic(name: &str) -> bool {
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    name.len() <= 249 && !matches!(name, "." | "..") && name.bytes().all(is_legal)
+    (1..=249).contains(&name.len()) && !matches!(name, "." | "..") && name.bytes().all(is_legal)
 }
