@@ -1,3 +1,5 @@
 //! AMPS connectors that write straight into partitions.
 
 pub mod config;
+pub mod partitions;
+pub mod source;

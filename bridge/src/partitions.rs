@@ -1,0 +1,113 @@
+//! What the bridge needs from whoever holds the partitions: a broker in this process, or a Kafka
+//! cluster at the other end of a connection.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kafka_proto::TopicId;
+use kafka_proto::record::{BatchBuilder, Producer};
+
+use crate::config::TopicCreation;
+
+/// An answer that is on its way. It borrows nothing, so many can be outstanding.
+pub type Reply<T> = Pin<Box<dyn Future<Output = Result<T, PartitionError>> + Send>>;
+
+/// Topics and their partitions.
+pub trait Partitions: Send + Sync {
+    /// The topic as it is now, or `None` if there is none of this name.
+    fn describe(&self, topic: &str) -> Reply<Option<Topic>>;
+
+    /// Creates the topic unless it exists, and describes it either way.
+    fn create(&self, topic: &str, settings: &TopicCreation) -> Reply<Topic>;
+
+    /// From the oldest offset that can be read to the one after the last committed record.
+    fn offsets(&self, partition: &PartitionId) -> Reply<Range<i64>>;
+
+    /// Committed batches, from the first that ends at or after `offset`. It gives about
+    /// `max_bytes` but at least one whole batch, and nothing only if there is none.
+    fn read(&self, partition: &PartitionId, offset: i64, max_bytes: usize) -> Reply<Bytes>;
+
+    /// Waits until everything below `end` is committed and would survive a power cut.
+    fn durable(&self, partition: &PartitionId, end: i64) -> Reply<()>;
+
+    /// Keeps retention and compaction away from each of these offsets and all that follows it, in
+    /// place of whatever `holder` held before. An empty list lets go. A hold lasts as long as
+    /// this process, and is as good as the other side allows.
+    fn hold(&self, holder: &str, from: &[(PartitionId, i64)]);
+
+    /// Starts a writer. It succeeds every earlier writer of the same `name`.
+    fn writer(&self, name: &str) -> Reply<Arc<dyn Writer>>;
+}
+
+/// An idempotent producer.
+pub trait Writer: Send + Sync {
+    /// What its batches are stamped with. No other writer's batches carry the same id and epoch,
+    /// and the id is shared only with writers of the same name.
+    fn producer(&self) -> Producer;
+
+    /// Shuts the earlier writers of this name out of the partition, and waits until whatever they
+    /// still had on its way is committed or never will be. The answer is a committed offset that
+    /// all their records lie below.
+    fn fence(&self, partition: &PartitionId) -> Reply<i64>;
+
+    /// Queues a batch for a partition that this writer has fenced, at once and in call order. The
+    /// answer comes when the batch is committed, and is the offset that follows it.
+    ///
+    /// A batch is stored only if every earlier one from this writer to this partition is.
+    fn append(&self, partition: &PartitionId, batch: BatchBuilder) -> Reply<i64>;
+}
+
+/// One partition of one topic.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PartitionId {
+    /// The topic's name.
+    pub topic: Arc<str>,
+    /// The partition's number, from 0.
+    pub index: u32,
+}
+
+impl PartitionId {
+    /// Partition `index` of `topic`.
+    pub fn new(topic: impl Into<Arc<str>>, index: u32) -> Self {
+        Self { topic: topic.into(), index }
+    }
+}
+
+impl fmt::Display for PartitionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.topic, self.index)
+    }
+}
+
+/// What a writer has to know about a topic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Topic {
+    /// Tells this topic from a deleted one of the same name.
+    pub id: TopicId,
+    /// How many partitions it has.
+    pub partitions: NonZeroU32,
+    /// The largest batch that it takes: its `max.message.bytes`.
+    pub max_batch_bytes: usize,
+    /// Whether it is compacted, and so refuses a record without a key.
+    pub compacted: bool,
+}
+
+/// Why a call on [`Partitions`] or a [`Writer`] failed. Each text names the partition or topic
+/// and the cause.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PartitionError {
+    /// It may work later. If the call was an append, the batch may or may not be stored.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Nothing was changed, and the same call would be refused again.
+    #[error("{0}")]
+    Refused(String),
+    /// A later writer of the same name has taken over.
+    #[error("{0}")]
+    Fenced(String),
+}

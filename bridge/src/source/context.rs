@@ -1,0 +1,64 @@
+//! What source connectors share.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use platform::{Clock, FileSystem};
+
+use super::storage::{Memory, settle_all};
+use crate::partitions::Partitions;
+
+/// The world as source connectors see it. Clones share everything, including the positions of
+/// `memory` bookmark stores, so a process has one.
+#[derive(Clone)]
+pub struct Context {
+    partitions: Arc<dyn Partitions>,
+    files: Arc<dyn FileSystem>,
+    clock: Arc<dyn Clock>,
+    memories: Arc<Mutex<HashMap<String, Arc<Mutex<Memory>>>>>,
+}
+
+impl Context {
+    /// Records go to `partitions`, and bookmark logs to `files`.
+    pub fn new(
+        partitions: Arc<dyn Partitions>,
+        files: Arc<dyn FileSystem>,
+        clock: Arc<dyn Clock>,
+    ) -> Self {
+        Self { partitions, files, clock, memories: Arc::default() }
+    }
+
+    /// Completes the checkpoints that a crash left, whether or not their connectors will run again.
+    ///
+    /// Call it once, before any connector starts and before retention and compaction do: it reads
+    /// records that they could remove. Whatever it cannot finish, a connector retries when it starts.
+    pub async fn recover(&self) {
+        if let Err(error) = settle_all(self).await {
+            tracing::warn!("cannot recover the positions of source connectors yet: {error}");
+        }
+    }
+
+    pub(super) fn partitions(&self) -> &dyn Partitions {
+        &*self.partitions
+    }
+
+    pub(super) fn files(&self) -> Arc<dyn FileSystem> {
+        self.files.clone()
+    }
+
+    pub(super) fn clock(&self) -> &dyn Clock {
+        &*self.clock
+    }
+
+    pub(super) fn memory(&self, connector: &str) -> Arc<Mutex<Memory>> {
+        self.memories.lock().entry(connector.to_owned()).or_default().clone()
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").finish_non_exhaustive()
+    }
+}
