@@ -1,0 +1,41 @@
+//! How a command ends when it cannot do its job.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// One message and an exit status. `?` turns any error into a failure with status 1.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    error: anyhow::Error,
+    status: u8,
+}
+
+impl Failure {
+    /// The command line or a configuration file is wrong: status 2.
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self { error: anyhow::anyhow!("{message:#}"), status: 2 }
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        // The reader of our output has all it wants, as in `amphour log dump DIR | head`.
+        if self.error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        // Many errors quote their cause already, and once is enough.
+        let mut message = self.error.to_string();
+        for cause in self.error.chain().skip(1).map(ToString::to_string) {
+            if !message.contains(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
+        let _ = writeln!(io::stderr(), "error: {message}");
+        ExitCode::from(self.status)
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self { error: error.into(), status: 1 }
+    }
+}

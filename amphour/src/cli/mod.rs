@@ -1,0 +1,73 @@
+//! The command line: one file per command, each with its `Args` and its `run`.
+//!
+//! Data goes to standard output and everything else to standard error.
+
+mod amps_sim;
+mod failure;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use failure::Failure;
+
+/// A Kafka broker with a built-in AMPS bridge.
+#[derive(Parser)]
+#[command(name = "amphour", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the AMPS simulator alone
+    AmpsSim(amps_sim::Args),
+}
+
+pub(crate) fn main() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging();
+    let outcome: Result<(), Failure> = match cli.command {
+        Command::AmpsSim(args) => amps_sim::run(args),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// `AMPHOUR_LOG` chooses what is logged: a level such as `debug`, or `warn,bridge=debug`.
+fn start_logging() {
+    let filter = EnvFilter::builder()
+        .with_env_var("AMPHOUR_LOG")
+        .with_default_directive(tracing::Level::INFO.into())
+        .from_env_lossy();
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(colour)
+        .with_target(false)
+        // Without this, logging to a closed standard error would panic.
+        .log_internal_errors(false)
+        .init();
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime, Failure> {
+    Ok(tokio::runtime::Builder::new_multi_thread().enable_all().build()?)
+}
+
+/// Resolves at Ctrl-C or SIGTERM. It listens from the call on, not from the first poll, so call it
+/// before announcing that the command is ready.
+fn interrupted() -> Result<impl Future<Output = ()>, Failure> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
