@@ -3,3 +3,4 @@
 pub mod config;
 pub mod partitions;
 pub mod source;
+pub mod worker;

@@ -1,0 +1,157 @@
+//! One connector: what it was told to do, and the tasks that do it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::config::{Checked, Problems, Settings, TargetState};
+use crate::source::{Context, Source, TaskState, TaskStatus};
+
+/// The state of a connector or a task, by Kafka Connect's names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
+pub enum State {
+    /// At work, which for a task includes waiting for AMPS to come back.
+    Running,
+    /// Paused on request.
+    Paused,
+    /// Stopped on request.
+    Stopped,
+    /// Given up until it is restarted. For a connector: its settings no longer pass their check.
+    Failed,
+    /// About to be restarted on request.
+    Restarting,
+}
+
+/// A connector as it is now.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ConnectorView {
+    /// Its settings as written.
+    pub settings: Settings,
+    /// Its state. A failed task leaves it running.
+    pub state: State,
+    /// What is wrong with its settings.
+    pub trace: Option<String>,
+    /// Its tasks in order. A stopped connector has none.
+    pub tasks: Vec<TaskView>,
+    /// The topics that it has written to since the process started.
+    pub topics: BTreeSet<String>,
+}
+
+/// A task as it is now.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct TaskView {
+    /// Its state, which takes its connector's into account.
+    pub state: State,
+    /// Its own account of itself.
+    pub status: TaskStatus,
+}
+
+/// A change works on a copy and then publishes it, so that no reader ever waits for a stop.
+#[derive(Clone)]
+pub(super) struct Connector {
+    pub(super) settings: Arc<Settings>,
+    /// Whether it is kept in the store. A connector from a file is not, even after a change.
+    pub(super) is_stored: bool,
+    pub(super) target: TargetState,
+    /// An error only if settings that were once good have gone bad, say with a secret's file gone.
+    pub(super) checked: Result<Arc<Checked>, Problems>,
+    /// Its tasks. A paused connector keeps them, stopped, for their status.
+    pub(super) source: Option<Arc<Source>>,
+    /// The topics of tasks that are gone.
+    pub(super) earlier_topics: BTreeSet<String>,
+}
+
+impl Connector {
+    pub(super) fn new(
+        settings: Settings,
+        checked: Result<Checked, Problems>,
+        target: TargetState,
+        is_stored: bool,
+    ) -> Self {
+        let (settings, checked) = (Arc::new(settings), checked.map(Arc::new));
+        Self { settings, is_stored, target, checked, source: None, earlier_topics: BTreeSet::new() }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.settings.name()
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.target == TargetState::Running && self.checked.is_ok()
+    }
+
+    /// Whether its tasks would be started with these very values.
+    pub(super) fn has_values_of(&self, other: &Checked) -> bool {
+        self.checked.as_ref().is_ok_and(|checked| checked.has_same_values(other))
+    }
+
+    /// Starts new tasks if it should be running. The old ones must have been stopped.
+    pub(super) fn start(&mut self, context: &Context) {
+        self.forget_tasks();
+        match &self.checked {
+            Ok(checked) if self.target == TargetState::Running => {
+                tracing::info!("connector {}: starting", self.name());
+                self.source = Some(Arc::new(Source::start(checked.source.clone(), context)));
+            }
+            Ok(_) => {
+                tracing::info!("connector {}: paused or stopped, until it is resumed", self.name())
+            }
+            Err(problems) => {
+                for problem in problems.errors() {
+                    tracing::error!("connector {} cannot start: {problem}", self.name());
+                }
+            }
+        }
+    }
+
+    pub(super) async fn stop(&self) {
+        if let Some(source) = self.source.as_ref().filter(|_| self.is_running()) {
+            source.stop().await;
+            tracing::info!("connector {}: stopped", self.name());
+        }
+    }
+
+    pub(super) fn forget_tasks(&mut self) {
+        self.earlier_topics.extend(self.source.take().iter().flat_map(|source| source.topics()));
+    }
+
+    pub(super) fn log_warnings(&self) {
+        let Ok(checked) = &self.checked else { return };
+        for warning in checked.warnings.iter() {
+            tracing::warn!(
+                "connector {}: {}{warning}",
+                self.name(),
+                checked.warnings.place(warning)
+            );
+        }
+    }
+
+    pub(super) fn view(&self) -> ConnectorView {
+        let state = match self.target {
+            TargetState::Running if self.checked.is_err() => State::Failed,
+            TargetState::Running => State::Running,
+            TargetState::Paused => State::Paused,
+            TargetState::Stopped => State::Stopped,
+        };
+        let task = |status: TaskStatus| TaskView {
+            state: if status.state == TaskState::Failed { State::Failed } else { state },
+            status,
+        };
+        let source = self.source.iter();
+        ConnectorView {
+            settings: Settings::clone(&self.settings),
+            state,
+            trace: self.checked.as_ref().err().map(ToString::to_string),
+            tasks: source.clone().flat_map(|source| source.status()).map(task).collect(),
+            topics: source
+                .flat_map(|source| source.topics())
+                .chain(self.earlier_topics.iter().cloned())
+                .collect(),
+        }
+    }
+}

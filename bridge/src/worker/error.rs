@@ -1,0 +1,37 @@
+//! Why a worker refuses a call.
+
+use crate::config::Problems;
+use crate::source::SourceError;
+
+/// Why a call on a [`Worker`](super::Worker) failed. Unless it says otherwise, nothing changed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WorkerError {
+    /// No connector has this name.
+    #[error("there is no connector named {0:?}")]
+    NotFound(String),
+    /// The connector has no task with this index.
+    #[error("the connector {0:?} has no task {1}")]
+    NoSuchTask(String, u32),
+    /// A connector has this name already.
+    #[error("there is a connector named {0:?} already")]
+    Exists(String),
+    /// The settings have errors, alone or beside those of another connector.
+    #[error(transparent)]
+    Invalid(#[from] Problems),
+    /// Offsets cannot change under a connector that is running or paused.
+    #[error("stop the connector {0:?} before changing its offsets")]
+    NotStopped(String),
+    /// The worker has as many connectors as it will take.
+    #[error("there are {0} connectors already, which is the limit; delete one")]
+    TooMany(usize),
+    /// Offsets could not be read or changed.
+    #[error(transparent)]
+    Offsets(#[from] SourceError),
+    /// The connectors that were made over REST could not be read or written.
+    #[error("{0}")]
+    Storage(String),
+    /// The worker is shutting down.
+    #[error("amphour is shutting down; try again once it is back")]
+    ShuttingDown,
+}
