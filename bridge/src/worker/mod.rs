@@ -7,7 +7,10 @@ mod connector;
 mod error;
 mod roster;
 mod store;
+#[cfg(test)]
+mod tests;
 
+use std::fmt;
 use std::sync::Arc;
 
 use tokio::task::{JoinHandle, JoinSet};
@@ -231,6 +234,12 @@ impl Worker {
             outcome
         }))
         .await
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.roster.connectors.read().keys()).finish()
     }
 }
 
