@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use nom::Parser;
 use nom::branch::alt;
 use nom::bytes::complete::{is_not, tag, take_while1};
-use nom::character::complete::{char, digit0, digit1, one_of};
+use nom::character::complete::{char, digit1, one_of};
 use nom::combinator::{cut, map_opt, opt, recognize, value, verify};
 use nom::error::{Error, ErrorKind};
 use nom::multi::{many0, many1, separated_list0, separated_list1};
@@ -265,8 +265,9 @@ fn path(input: &str) -> Parsed<'_, Path> {
 
 fn constant(input: &str) -> Parsed<'_, Value> {
     let exponent = (one_of("eE"), opt(one_of("+-")), digit1);
+    // Not `digit0`: at the end of the input nom 8.0 has it swap what it took with what is left.
     let mantissa =
-        alt((recognize((digit1, opt((char('.'), digit0)))), recognize((char('.'), digit1))));
+        alt((recognize((digit1, opt((char('.'), opt(digit1))))), recognize((char('.'), digit1))));
     alt((
         map_opt(recognize((mantissa, opt(exponent))), Number::parse).map(Value::from),
         alt((raw_string.map(str::to_owned), string)).map(Value::Text),
