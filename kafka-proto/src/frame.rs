@@ -69,9 +69,9 @@ impl RequestHeader {
     /// Splits a frame (without its length) into header and body.
     ///
     /// An unsupported version is not an error yet, because an ApiVersions request of any version
-    /// gets an answer: see [`ApiVersionsResponse::unsupported_version`].
+    /// gets an answer: see [`unsupported_version`].
     ///
-    /// [`ApiVersionsResponse::unsupported_version`]: crate::messages::ApiVersionsResponse::unsupported_version
+    /// [`unsupported_version`]: crate::messages::ApiVersionsResponse::unsupported_version
     pub fn decode(mut frame: Bytes) -> Result<(Self, Bytes), DecodeError> {
         // Even a flexible header has a classic client id, so that an old broker can read it.
         let mut src = Decoder::new(&frame, 0, false);

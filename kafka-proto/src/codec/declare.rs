@@ -82,7 +82,9 @@ macro_rules! wire_structs {
                 )?)?)*});
             }
 
-            fn read(src: &mut $crate::codec::Decoder<'_>) -> Result<Self, $crate::codec::Malformed> {
+            fn read(
+                src: &mut $crate::codec::Decoder<'_>,
+            ) -> Result<Self, $crate::codec::Malformed> {
                 let _version = src.version();
                 let inline = Self {$($field: src.field(
                     $crate::wire_field!($field, _version $(, $versions, $($nullable)?, $($tag)?)?),

@@ -125,12 +125,12 @@ impl<'a> Decoder<'a> {
         let len =
             if self.flexible { self.length()? } else { usize::try_from(i16::read(self)?).ok() };
         let Some(len) = len else { return Ok(None) };
-        if len > MAX_STRING_BYTES {
-            return Err(Problem::LongString.into());
-        }
+        let fits = |len| if len <= MAX_STRING_BYTES { Ok(len) } else { Err(Problem::LongString) };
         // Like Kafka, replace what is not UTF-8: an odd client id is no reason to hang up.
-        let text = String::from_utf8_lossy(self.take(len)?);
-        self.spend(text.len())?;
+        let text = String::from_utf8_lossy(self.take(fits(len)?)?);
+        // Replacements are longer than what they replace. A name that could not be written again
+        // would, once stored, break every answer that lists it.
+        self.spend(fits(text.len())?)?;
         Ok(Some(Str::from(&*text)))
     }
 

@@ -117,4 +117,7 @@ fn overlong_varints_and_strings_are_refused() {
 fn text_that_is_not_utf8_is_read_with_replacements() {
     let bytes = Bytes::from_static(&[3, b'a', 0xff, 1, 0]);
     assert_eq!(ApiVersionsRequest::decode(&bytes, 3).unwrap().client_software_name, "a\u{fffd}");
+
+    let swelling = [&[0x81, 0x80, 0x01][..], &[0xff; 16384], &[1, 0]].concat();
+    assert!(complaint::<ApiVersionsRequest>(&swelling, 3).contains("more than 32767 bytes"));
 }

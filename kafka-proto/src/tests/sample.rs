@@ -69,10 +69,13 @@ macro_rules! sample_structs {
             fn tree(&self, version: i16) -> crate::tests::Tree {
                 use crate::tests::Tree;
 
-                Tree::Struct(vec![$((stringify!($field).to_owned(), match self.$field.tree(version) {
-                    $(Tree::Null if !matches!(version, $versions) => Tree::Unset,)?
-                    tree => tree,
-                })),*])
+                Tree::Struct(vec![$((
+                    stringify!($field).to_owned(),
+                    match self.$field.tree(version) {
+                        $(Tree::Null if !matches!(version, $versions) => Tree::Unset,)?
+                        tree => tree,
+                    },
+                )),*])
             }
         }
     )*};
