@@ -21,7 +21,7 @@ use crate::workloads::{Round, WORKLOADS, Workload};
 #[command(name = "scripts/bench", bin_name = "scripts/bench")]
 struct Args {
     /// Run only this workload; repeatable
-    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(WORKLOADS.iter().map(|w| w.name)))]
+    #[arg(long, value_name = "NAME", value_parser = workload_names())]
     only: Vec<String>,
     /// Also write the figures to this file
     #[arg(long, value_name = "FILE")]
@@ -41,6 +41,10 @@ struct Args {
     /// Cargo passes this to every benchmark.
     #[arg(long = "bench", hide = true)]
     _bench: bool,
+}
+
+fn workload_names() -> PossibleValuesParser {
+    WORKLOADS.iter().map(|workload| workload.name).into()
 }
 
 fn main() -> Result<()> {

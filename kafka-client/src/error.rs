@@ -62,7 +62,7 @@ pub enum Error {
     Decode(#[from] DecodeError),
     /// A fetched batch is damaged.
     #[error("cannot read a fetched batch: {0}")]
-    Batch(Arc<BatchError>),
+    Batch(#[from] BatchError),
 }
 
 impl Error {
@@ -81,12 +81,6 @@ impl Error {
             Self::Refused { code, .. } => code.is_retriable(),
             _ => false,
         }
-    }
-}
-
-impl From<BatchError> for Error {
-    fn from(error: BatchError) -> Self {
-        Self::Batch(Arc::new(error))
     }
 }
 
