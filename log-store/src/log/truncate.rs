@@ -1,0 +1,133 @@
+//! Cutting a log back, on request or after a failure.
+//!
+//! Both cut the files and then load them as a restart would.
+
+use std::sync::Arc;
+
+use super::Log;
+use super::core::{Core, Writer};
+use crate::log_dir::{LOG, parse_file_name};
+use crate::recovery::{self, History, Point, Remains};
+use crate::segment::{Scanner, SegmentFiles, Stage};
+use crate::{EpochEnd, Error, Offset, Result};
+
+impl Log {
+    /// Durably removes the records from `offset` on, and returns the new end.
+    ///
+    /// A batch is removed whole, so the end may be lower than `offset`. Offsets from there on will
+    /// be used again. An offset past the end changes nothing, and one below the start is an error.
+    pub fn truncate(&self, offset: Offset) -> Result<Offset> {
+        let core = &*self.core;
+        loop {
+            let point = core.look_up(|| {
+                let view = core.usable()?;
+                view.check_range(offset.min(view.tail.offset), view.tail.offset)?;
+                if offset >= view.tail.offset {
+                    return Ok(Err(view.tail.offset));
+                }
+                let segment = Arc::clone(&view.segments_from(offset)[0]);
+                drop(view);
+                let (offset, position) = segment.boundary_below(offset)?;
+                Ok(Ok((Point { offset, segment: segment.base(), position }, segment)))
+            })?;
+            let (point, segment) = match point {
+                Ok(found) => found,
+                Err(end) => return Ok(end),
+            };
+            // What is kept must not depend on the sync of the cut, which could fail.
+            core.sync()?;
+            let mut locks = core.exclusive();
+            if core.usable()?.segments.iter().any(|current| Arc::ptr_eq(current, &segment)) {
+                drop(segment);
+                return core.truncate_at(&mut locks.writer, point).map(|()| point.offset);
+            }
+        }
+    }
+
+    /// Removes what a new leader does not have, and returns the new end.
+    ///
+    /// Ask the leader where this log's [latest epoch](Log::latest_epoch) ends, with
+    /// [`Log::end_of_epoch`], and pass its answer. If the latest epoch is then below the answer's,
+    /// ask again: the two logs may have parted earlier still.
+    pub fn truncate_to_epoch(&self, leader: EpochEnd) -> Result<Offset> {
+        let own = self.end_of_epoch(leader.epoch).map_or(Offset::MAX, |own| own.end);
+        self.truncate(leader.end.min(own).max(self.offsets().start))
+    }
+
+    /// Brings an offline log back by loading it from its files. It does nothing to one that is
+    /// online.
+    ///
+    /// After a failed sync the log then ends at its last good sync, and later offsets will be used
+    /// again. A damaged log stays offline until its file has been restored or repaired.
+    pub fn recover(&self) -> Result<()> {
+        let core = &*self.core;
+        let mut locks = core.exclusive();
+        let cause = match core.view.lock().check() {
+            Err(Error::Offline { cause, .. }) => cause,
+            other => return other,
+        };
+        locks.syncer.names_in_doubt = true;
+        let reloaded = core
+            .check_mended(&cause)
+            .and_then(|()| core.reload(&mut locks.writer, History::FailedIo));
+        let cause = reloaded.err().map(Arc::new);
+        let mut view = core.view.lock();
+        view.unusable = cause.map(|cause| Error::Offline { log: core.dir.name.clone(), cause });
+        core.changed.notify_all();
+        view.check()
+    }
+}
+
+impl Core {
+    fn truncate_at(&self, writer: &mut Writer, point: Point) -> Result<()> {
+        // First, or a crash would leave the log shorter than its recovery point, which is damage.
+        let lowered =
+            self.dir.data.update_checkpoints(|marks| marks.lower(&self.dir.name, point.offset));
+        writer.owed_cut = lowered.is_ok().then_some((point, Remains::Discard));
+        lowered
+            .and_then(|()| self.reload(writer, History::Intact))
+            .map_err(|e| self.go_offline(e))?;
+        self.view.lock().epochs.forget_from(point.offset);
+        Ok(())
+    }
+
+    fn reload(&self, writer: &mut Writer, history: History) -> Result<()> {
+        self.make_owed_cut(writer)?;
+        self.release_segments();
+        self.dir.data.empty_trash_at(&self.dir.path);
+        self.load(writer, history)?;
+        self.dir.data.make_checkpoints_safe()?;
+        let active = self.view.lock().active();
+        active.activate(&self.dir.config());
+        Ok(())
+    }
+
+    pub(super) fn make_owed_cut(&self, writer: &mut Writer) -> Result<()> {
+        if let Some((point, remains)) = writer.owed_cut {
+            let doomed = self.view.lock().segments_from(point.segment).to_vec();
+            doomed.iter().for_each(|segment| segment.revoke());
+            recovery::cut(&self.dir, point, remains)?;
+            writer.owed_cut = None;
+        }
+        Ok(())
+    }
+
+    /// Loading trusts what is below the recovery point, so it would overlook damage that a read
+    /// has found there.
+    fn check_mended(&self, cause: &Error) -> Result<()> {
+        let Error::Damaged { file, position, .. } = cause else { return Ok(()) };
+        let name = file.file_name().and_then(|name| parse_file_name(name.to_str()?));
+        let (Some((base, LOG)), Ok(_)) = (name, self.dir.fs().metadata(file)) else {
+            return Ok(());
+        };
+        let files = SegmentFiles::new(&self.dir, base, Stage::Live);
+        let mut scanner = Scanner::from(&files, 0)?;
+        while let Some(batch) = scanner.next()? {
+            scanner.batch(&batch)?;
+            if batch.position >= *position {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,292 @@
+//! Loading a log from its files.
+//!
+//! There is one way to do it, whether the last stop was clean or a crash, and after a truncation
+//! or a failed sync too. All that lies below the log's recovery point was synced, with its indexes
+//! and producer state, and is taken on trust; if it turns out bad, that is damage. All that lies
+//! above is checked and indexed again, and the first bad batch there is where a crash tore the
+//! log. After a clean stop nothing lies above.
+
+mod cut;
+mod listing;
+mod replay;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kafka_proto::TopicId;
+
+pub(crate) use self::cut::{Point, Remains, cut};
+use self::listing::Listing;
+pub(crate) use self::replay::Replay;
+use crate::checkpoint::Mark;
+use crate::epochs::Epochs;
+use crate::error::{Doing, best_effort};
+use crate::log_dir::{EPOCHS_FILE, LOG, LogDir, OFFSET_INDEX, SNAPSHOT, TIME_INDEX, TXN_INDEX};
+use crate::producers::{Ended, Producers, snapshot};
+use crate::segment::{Contents, Fault, Scanner, Segment, SegmentFiles, Stage};
+use crate::{Error, Offset, Position, Result, metadata};
+
+const REWRITE_BYTES: u64 = 1 << 20;
+
+/// What may have happened to the bytes above the recovery point.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum History {
+    /// Nothing was lost: they were put there by hand, or the checkpoint is gone. A gap between two
+    /// segments is then the work of Kafka's compaction.
+    Intact,
+    /// Any of them may be lost. A gap between two segments is such a loss.
+    Crash,
+    /// A sync may have failed, so they must be written again before a sync means anything.
+    FailedIo,
+}
+
+/// A log as its files have it. All of it is synced.
+#[derive(Debug, Default)]
+pub(crate) struct Loaded {
+    pub(crate) segments: Vec<Arc<Segment>>,
+    pub(crate) tail: Point,
+    pub(crate) recovery_point: Offset,
+    pub(crate) producers: Producers,
+    /// Transactions that ended above the recovery point and the high watermark.
+    pub(crate) ended: Vec<Ended>,
+    pub(crate) snapshots: BTreeSet<Offset>,
+    pub(crate) epochs: Epochs,
+    /// What the epoch file holds.
+    pub(crate) saved_epochs: Option<Epochs>,
+    pub(crate) topic_id: Option<TopicId>,
+}
+
+pub(crate) fn load(dir: &Arc<LogDir>, history: History) -> Result<Loaded> {
+    let [recovery_point, start, high_watermark, cleaned] = {
+        let checkpoints = dir.data.checkpoints.lock();
+        [Mark::RecoveryPoint, Mark::LogStart, Mark::HighWatermark, Mark::Cleaned]
+            .map(|mark| checkpoints.get(mark, &dir.name))
+    };
+    let listing = Listing::tidy(dir)?;
+    let mut bases = listing.segments();
+    if bases.is_empty() {
+        bases.push(first_segment(dir, start, recovery_point)?);
+    }
+    let loaded = Loaded {
+        recovery_point: recovery_point.max(bases[0]),
+        snapshots: listing.snapshots(),
+        topic_id: metadata::read(dir)?,
+        ..Loaded::default()
+    };
+    let mut loader = Loader { dir, history, bases: &bases, high_watermark, cleaned, loaded };
+    let resumed = loader.load_synced_part(&listing)?;
+    loader.recover_tail(resumed)?;
+    Ok(loader.loaded)
+}
+
+fn first_segment(dir: &LogDir, start: Offset, recovery_point: Offset) -> Result<Offset> {
+    let file = dir.file(start, LOG);
+    if recovery_point > start {
+        let reason =
+            format!("every segment is gone, though offsets to {recovery_point} were synced");
+        return Err(Error::Damaged { file, position: 0, reason });
+    }
+    dir.fs().write(&file, &[]).doing("create", &file)?;
+    dir.sync()?;
+    Ok(start)
+}
+
+struct Loader<'a> {
+    dir: &'a Arc<LogDir>,
+    history: History,
+    bases: &'a [Offset],
+    high_watermark: Offset,
+    cleaned: Offset,
+    loaded: Loaded,
+}
+
+impl Loader<'_> {
+    /// Returns the segment in which the recovery point lies, as far as that point.
+    fn load_synced_part(&mut self, listing: &Listing) -> Result<Segment> {
+        let (dir, bases, recovery_point) = (self.dir, self.bases, self.loaded.recovery_point);
+        // A later snapshot may speak of lost batches, and an earlier one of deleted transactions.
+        let mut usable = self.loaded.snapshots.clone();
+        usable.retain(|offset| (bases[0]..=recovery_point).contains(offset));
+        let mut replay = Replay::new(dir, bases, &mut usable);
+
+        // If the recovery point is a segment's base, the one before may not have been sealed.
+        let last = bases.partition_point(|&base| base < recovery_point).saturating_sub(1);
+        for pair in bases[..=last].windows(2) {
+            let (files, ceiling) = (SegmentFiles::new(dir, pair[0], Stage::Live), pair[1]);
+            let has = |extension| listing.has(pair[0], extension);
+            let segment = if has(OFFSET_INDEX) && has(TIME_INDEX) {
+                Segment::unread(files, ceiling, has(TXN_INDEX))
+            } else {
+                rebuild(&mut replay, files, ceiling, true)?
+            };
+            self.loaded.segments.push(Arc::new(segment));
+        }
+        let files = SegmentFiles::new(dir, bases[last], Stage::Live);
+        let resumed = if files.base == recovery_point {
+            Segment::new(files, Contents::empty(recovery_point))
+        } else {
+            match Contents::load(&files, recovery_point) {
+                Ok(contents) => Segment::new(files, contents),
+                Err(Fault::Failed(error)) => return Err(error),
+                Err(_) => rebuild(&mut replay, files, recovery_point, false)?,
+            }
+        };
+        self.loaded.producers = replay.producers_at(recovery_point)?;
+
+        let epochs_file = dir.read_if_found(&dir.path.join(EPOCHS_FILE))?;
+        self.loaded.saved_epochs = epochs_file.and_then(|bytes| Epochs::decode(&bytes));
+        self.loaded.epochs = match self.loaded.saved_epochs.clone() {
+            Some(epochs) => epochs,
+            None => replay::epochs_below(dir, bases, recovery_point)?,
+        };
+        self.loaded.epochs.forget_from(recovery_point.saturating_add(1));
+
+        let unusable = std::mem::replace(&mut self.loaded.snapshots, usable);
+        let unusable: Vec<_> = unusable.difference(&self.loaded.snapshots).collect();
+        for &&offset in &unusable {
+            dir.remove_if_found(&dir.file(offset, SNAPSHOT))?;
+        }
+        if !unusable.is_empty() {
+            dir.sync()?;
+        }
+        Ok(resumed)
+    }
+
+    /// Checks and indexes what lies above the recovery point, cuts what is torn, syncs the rest.
+    fn recover_tail(&mut self, mut segment: Segment) -> Result<()> {
+        let (dir, recovery_point) = (self.dir, self.loaded.recovery_point);
+        let mut changed = false;
+        loop {
+            let next = self.bases.get(self.loaded.segments.len() + 1).copied();
+            let trusted = segment.loaded().extent().size;
+            let torn = self.scan(&segment, next.unwrap_or(Offset::MAX))?;
+            let extent = segment.loaded().extent();
+            let point =
+                Point { offset: extent.end, segment: segment.base(), position: extent.size };
+
+            let gap_is_fine = |next| {
+                torn.is_none()
+                    && (self.history != History::Crash || next <= recovery_point.max(self.cleaned))
+            };
+            let follows = next.filter(|&next| next == extent.end || gap_is_fine(next));
+            if follows.unwrap_or(extent.end) < recovery_point {
+                let reason = format!(
+                    "the log ends at offset {}, but was synced to {recovery_point}",
+                    extent.end
+                );
+                return Err(torn.unwrap_or_else(|| segment.files.damaged(extent.size, reason)));
+            }
+
+            if extent.size > trusted {
+                if self.history == History::FailedIo {
+                    rewrite(&segment.files, trusted, extent.size)?;
+                }
+                // After a kill these bytes may be only in the page cache.
+                segment.files.io("sync", |file| file.sync())?;
+                changed = true;
+            }
+            if follows != next {
+                cut(dir, point, Remains::SetAside)?;
+            } else if torn.is_some() {
+                cut::cut_file(dir, point, Remains::SetAside)?;
+            }
+            segment.loaded().trim(&segment.files)?;
+
+            self.loaded.tail = point;
+            let segment_done = Arc::new(segment);
+            self.loaded.segments.push(Arc::clone(&segment_done));
+            let Some(base) = follows else { break };
+            best_effort(segment_done.seal());
+            best_effort(write_snapshot(
+                dir,
+                &self.loaded.producers,
+                &mut self.loaded.snapshots,
+                base,
+            ));
+            segment =
+                Segment::new(SegmentFiles::new(dir, base, Stage::Live), Contents::empty(base));
+            changed |= base > recovery_point;
+        }
+        if changed { dir.sync() } else { Ok(()) }
+    }
+
+    /// Takes in batches until the file ends, or returns what is wrong with the one that stops it.
+    fn scan(&mut self, segment: &Segment, ceiling: Offset) -> Result<Option<Error>> {
+        let (contents, config) = (segment.loaded(), self.dir.config());
+        let from = contents.extent();
+        let mut scanner = Scanner::from(&segment.files, from.size)?.after(from.end).below(ceiling);
+        let mut take_in = || {
+            while let Some(batch) = scanner.next()? {
+                scanner.batch(&batch)?;
+                let (header, marker) = (&batch.header, scanner.marker(&batch)?);
+                contents.note(header, &config);
+                self.loaded.epochs.begin(header.leader_epoch, header.base_offset);
+                if let Some(ended) =
+                    self.loaded.producers.apply(header, marker, header.max_timestamp)
+                {
+                    ended.aborted.inspect(|&abort| contents.note_abort(abort));
+                    if ended.marker_offset >= self.high_watermark {
+                        self.loaded.ended.push(ended);
+                    }
+                }
+            }
+            Ok(())
+        };
+        match take_in() {
+            Ok(()) if scanner.is_at_end() => Ok(None),
+            Ok(()) => {
+                let reason = "the bytes here follow the segment's last offset";
+                Ok(Some(segment.files.damaged(contents.extent().size, reason)))
+            }
+            Err(torn @ Error::Damaged { .. }) => Ok(Some(torn)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Makes a segment's indexes again, for its batches under offset `below`.
+pub(crate) fn rebuild(
+    replay: &mut Replay<'_>,
+    files: SegmentFiles,
+    below: Offset,
+    closed: bool,
+) -> Result<Segment> {
+    tracing::warn!("rebuilding the indexes of {}", files.path().display());
+    let contents = replay.reindex(&files, below)?;
+    if closed {
+        files.check_closed(contents.extent(), below)?;
+        contents.finish();
+    }
+    match contents.persist(&files) {
+        // Reads must go on, and the indexes work as well from memory.
+        Ok(()) | Err(Error::DiskFull(_)) => Ok(Segment::new(files, contents)),
+        Err(error) => Err(error),
+    }
+}
+
+/// Writes the snapshot for `offset` if there is none, without syncing.
+pub(crate) fn write_snapshot(
+    dir: &LogDir,
+    producers: &Producers,
+    snapshots: &mut BTreeSet<Offset>,
+    offset: Offset,
+) -> Result<()> {
+    if offset > 0 && !snapshots.contains(&offset) {
+        let path = dir.file(offset, SNAPSHOT);
+        if let Err(cause) = dir.fs().write(&path, &snapshot::encode(producers)) {
+            dir.remove_if_found(&path)?;
+            return Err(Error::io("write", &path, cause));
+        }
+        snapshots.insert(offset);
+    }
+    Ok(())
+}
+
+fn rewrite(files: &SegmentFiles, from: Position, to: Position) -> Result<()> {
+    let mut chunk = Vec::new();
+    (from..to).step_by(REWRITE_BYTES as usize).try_for_each(|position| {
+        chunk.resize(REWRITE_BYTES.min(to - position) as usize, 0);
+        files.io("read", |file| file.read_exact_at(&mut chunk, position))?;
+        files.io("write", |file| file.write_all_at(&chunk, position))
+    })
+}

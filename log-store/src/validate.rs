@@ -1,0 +1,268 @@
+//! Checking a batch before it is appended. It takes no lock and does no I/O.
+
+use bytes::Bytes;
+use kafka_proto::record::{
+    Batch, BatchBuilder, BatchError, BatchHeader, Compression, Marker, NO_TIMESTAMP, Producer,
+    Record, TimestampType,
+};
+
+use crate::LogConfig;
+
+/// Why a log refused a batch. Each variant names the Kafka error that stands for it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Rejection {
+    /// `CORRUPT_MESSAGE`: the bytes were damaged on their way.
+    #[error("{0}")]
+    Corrupt(BatchError),
+    /// `INVALID_RECORD`: the bytes are as they were sent, and break a rule.
+    #[error("{reason}")]
+    Invalid {
+        /// The record at fault, counted from 0, unless it is the batch as a whole.
+        record: Option<i32>,
+        /// The rule.
+        reason: String,
+    },
+    /// `UNSUPPORTED_COMPRESSION_TYPE`: the codec is unknown, or not in this build.
+    #[error("{0}")]
+    UnsupportedCompression(BatchError),
+    /// `MESSAGE_TOO_LARGE`.
+    #[error("the batch takes {size} bytes, more than max.message.bytes ({limit})")]
+    TooLarge {
+        /// The batch's size.
+        size: usize,
+        /// The setting.
+        limit: i32,
+    },
+    /// `RECORD_LIST_TOO_LARGE`.
+    #[error("the batch takes {size} bytes, more than segment.bytes ({limit})")]
+    LargerThanSegment {
+        /// The batch's size.
+        size: usize,
+        /// The setting.
+        limit: i32,
+    },
+    /// `INVALID_TIMESTAMP`.
+    #[error(
+        "record {record} has time {timestamp}, but message.timestamp.before.max.ms and \
+         message.timestamp.after.max.ms allow only {earliest} to {latest}"
+    )]
+    Timestamp {
+        /// The record at fault, counted from 0.
+        record: i32,
+        /// Its time.
+        timestamp: i64,
+        /// The earliest that would do.
+        earliest: i64,
+        /// The latest that would do.
+        latest: i64,
+    },
+    /// `OUT_OF_ORDER_SEQUENCE_NUMBER`.
+    #[error("producer {producer_id} sent sequence number {given} where {expected} comes next")]
+    OutOfOrderSequence {
+        /// The producer.
+        producer_id: i64,
+        /// The batch's first sequence number.
+        given: i32,
+        /// The one that comes next.
+        expected: i32,
+    },
+    /// `INVALID_PRODUCER_EPOCH`.
+    #[error("epoch {given} of producer {producer_id} has been replaced by epoch {current}")]
+    StaleProducerEpoch {
+        /// The producer.
+        producer_id: i64,
+        /// The batch's epoch.
+        given: i16,
+        /// The latest that the log has seen.
+        current: i16,
+    },
+    /// `TRANSACTION_COORDINATOR_FENCED`.
+    #[error("coordinator epoch {given} has been replaced by epoch {current}")]
+    StaleCoordinatorEpoch {
+        /// The marker's epoch.
+        given: i32,
+        /// The latest that the log has seen.
+        current: i32,
+    },
+    /// `INVALID_TXN_STATE`.
+    #[error("producer {producer_id} wrote outside the transaction that it has open")]
+    TransactionOpen {
+        /// The producer.
+        producer_id: i64,
+    },
+}
+
+impl From<BatchError> for Rejection {
+    fn from(error: BatchError) -> Self {
+        use BatchError::*;
+        match error {
+            Truncated { .. } | BadLength(_) | BadChecksum { .. } => Self::Corrupt(error),
+            UnknownCompression(_) | CompressionDisabled(_) => Self::UnsupportedCompression(error),
+            BadRecord { index } => Self::Invalid { record: Some(index), reason: error.to_string() },
+            _ => invalid(error.to_string()),
+        }
+    }
+}
+
+fn invalid(reason: impl Into<String>) -> Rejection {
+    Rejection::Invalid { record: None, reason: reason.into() }
+}
+
+/// A batch that a log's settings allow, in the form in which it will be stored.
+///
+/// Cloning it shares the payload.
+#[derive(Debug, Clone)]
+pub struct ValidBatch {
+    /// Takes the place of the batch's own header, so that the payload is never copied.
+    header: BatchHeader,
+    batch: Batch,
+    marker: Option<Marker>,
+}
+
+impl ValidBatch {
+    /// Checks what a producer sent for one partition, which must be exactly one batch.
+    pub fn parse(bytes: Bytes, config: &LogConfig, now_ms: i64) -> Result<Self, Rejection> {
+        if bytes.is_empty() {
+            return Err(invalid("there is no record batch"));
+        }
+        Self::new(Batch::parse(bytes)?, config, now_ms)
+    }
+
+    /// Checks a batch and each of its records, and gives it the log's codec and kind of time.
+    pub fn new(batch: Batch, config: &LogConfig, now_ms: i64) -> Result<Self, Rejection> {
+        let sent = *batch.header();
+        check_size(sent.size, config)?;
+        check_header(&sent)?;
+        let codec = sent.attributes.compression()?;
+        let mut repacked =
+            config.compression_type.filter(|&wanted| wanted != codec).map(|wanted| {
+                let mut builder = BatchBuilder::replacing(&sent, None);
+                builder.set_compression(wanted);
+                builder
+            });
+
+        let rules = RecordRules::new(config, now_ms);
+        let mut newest = i64::MIN;
+        let mut scratch = Vec::new();
+        for (record, index) in batch.records(&mut scratch)?.zip(0..) {
+            let record = record?;
+            rules.check(&record, index)?;
+            newest = newest.max(record.timestamp);
+            if let Some(builder) = &mut repacked {
+                builder.keep(&record);
+            }
+        }
+        let batch = match repacked {
+            Some(builder) => builder.finish()?,
+            None => batch,
+        };
+        check_size(batch.header().size, config)?;
+
+        let mut header = *batch.header();
+        header.attributes = header.attributes.with_timestamp_type(config.message_timestamp_type);
+        // The time index trusts this field, and some clients leave it unset.
+        header.max_timestamp = match config.message_timestamp_type {
+            TimestampType::CreateTime => newest,
+            TimestampType::LogAppendTime => now_ms,
+        };
+        if header != *batch.header() {
+            header.seal(batch.body());
+        }
+        Ok(Self { header, batch, marker: None })
+    }
+
+    /// The control batch that ends `producer`'s transaction.
+    pub fn marker(marker: Marker, producer: Producer, now_ms: i64) -> Self {
+        let batch = marker.to_batch(producer, now_ms);
+        Self { header: *batch.header(), batch, marker: Some(marker) }
+    }
+
+    /// The header that will be stored, but for its base offset and leader epoch.
+    pub fn header(&self) -> &BatchHeader {
+        &self.header
+    }
+
+    /// The codec that the producer used or the log's settings asked for.
+    pub fn compression(&self) -> Compression {
+        self.header.attributes.compression().unwrap_or_default()
+    }
+
+    pub(crate) fn body(&self) -> &[u8] {
+        self.batch.body()
+    }
+
+    pub(crate) fn as_marker(&self) -> Option<Marker> {
+        self.marker
+    }
+}
+
+fn check_size(size: usize, config: &LogConfig) -> Result<(), Rejection> {
+    let exceeds = |limit: i32| size as i64 > i64::from(limit);
+    if exceeds(config.max_message_bytes) {
+        return Err(Rejection::TooLarge { size, limit: config.max_message_bytes });
+    }
+    if exceeds(config.segment_bytes) {
+        return Err(Rejection::LargerThanSegment { size, limit: config.segment_bytes });
+    }
+    Ok(())
+}
+
+fn check_header(header: &BatchHeader) -> Result<(), Rejection> {
+    let BatchHeader { attributes, producer, .. } = *header;
+    let broken = if header.base_offset != 0 {
+        "a new batch must have base offset 0"
+    } else if header.record_count < 1 {
+        "a batch must hold a record"
+    } else if header.last_offset_delta != header.record_count - 1 {
+        "the batch's record count disagrees with its last offset delta"
+    } else if attributes.is_control() {
+        "only a transaction coordinator may write a control batch"
+    } else if header.delete_horizon().is_some() {
+        "only compaction may set a batch's delete horizon"
+    } else if attributes.timestamp_type() != TimestampType::CreateTime {
+        "only the log may mark a batch with LogAppendTime"
+    } else if producer.is_some() && header.base_sequence < 0 {
+        "a batch with a producer id needs a sequence number"
+    } else if attributes.is_transactional() && !producer.is_some() {
+        "a transactional batch needs a producer id"
+    } else {
+        return Ok(());
+    };
+    Err(invalid(broken))
+}
+
+struct RecordRules {
+    needs_key: bool,
+    earliest: i64,
+    latest: i64,
+}
+
+impl RecordRules {
+    fn new(config: &LogConfig, now_ms: i64) -> Self {
+        let (earliest, latest) = match config.message_timestamp_type {
+            TimestampType::CreateTime => (
+                now_ms.saturating_sub(config.message_timestamp_before_max_ms),
+                now_ms.saturating_add(config.message_timestamp_after_max_ms),
+            ),
+            TimestampType::LogAppendTime => (i64::MIN, i64::MAX),
+        };
+        Self { needs_key: config.cleanup_policy.compact, earliest, latest }
+    }
+
+    #[inline]
+    fn check(&self, record: &Record<'_>, index: i32) -> Result<(), Rejection> {
+        let Self { needs_key, earliest, latest } = *self;
+        let timestamp = record.timestamp;
+        let reason = if record.offset != i64::from(index) {
+            format!("record {index} has offset delta {}", record.offset)
+        } else if needs_key && record.key.is_none() {
+            format!("record {index} has no key, which a compacted log needs")
+        } else if timestamp != NO_TIMESTAMP && !(earliest..=latest).contains(&timestamp) {
+            return Err(Rejection::Timestamp { record: index, timestamp, earliest, latest });
+        } else {
+            return Ok(());
+        };
+        Err(Rejection::Invalid { record: Some(index), reason })
+    }
+}
