@@ -2,5 +2,6 @@
 
 pub mod config;
 pub mod partitions;
+pub mod probe;
 pub mod source;
 pub mod worker;
