@@ -1,0 +1,93 @@
+//! The broker: a data directory, opened.
+
+use std::sync::Arc;
+
+use log_store::{Commit, LogName, Store, StoreOptions};
+
+use crate::identity::Identity;
+use crate::metadata::{self, MetadataStore};
+use crate::producer_ids::ProducerIds;
+use crate::topics::{self, Topics};
+use crate::{Config, Durability, OpenError, Refusal, blocking};
+
+/// A broker with its data directory open.
+#[derive(Debug)]
+pub struct Broker {
+    pub(crate) config: Config,
+    pub(crate) identity: Identity,
+    pub(crate) store: Store,
+    pub(crate) metadata: MetadataStore,
+    pub(crate) topics: Topics,
+    producer_ids: ProducerIds,
+}
+
+impl Broker {
+    /// Locks the data directory and recovers every partition in it. It waits for the disk.
+    ///
+    /// Partitions can be used at once. Retention and compaction start only with
+    /// [`serve`](Self::serve), so that [holds](crate::Partition::hold) can be placed first.
+    pub fn open(config: Config) -> Result<Arc<Self>, OpenError> {
+        let mut options = StoreOptions::default();
+        options.fs = Arc::clone(&config.fs);
+        options.clock = Arc::clone(&config.clock);
+        options.commit = match config.durability {
+            Durability::Disk => Commit::OnSync,
+            Durability::Os => Commit::OnWrite,
+        };
+        options
+            .apply_broker_settings(|name| config.settings.given(name).map(str::to_owned))
+            .map_err(log_store::Error::from)?;
+
+        // The other logs cannot be opened until this one has told us their settings.
+        let name = LogName::new(metadata::TOPIC, 0)?;
+        let store = Store::open_with(&config.data_dir, options, |found| {
+            (*found == name).then(MetadataStore::log_config)
+        })?;
+        let identity = Identity::load(&config)?;
+        let log = match store.get(&name) {
+            Some(log) => log,
+            None => {
+                store.create(metadata::TOPIC, [0], None, MetadataStore::log_config())?.remove(0)
+            }
+        };
+        let metadata = MetadataStore::load(log, Arc::clone(&config.clock))?;
+        let topics = topics::load(&config, identity.node_id, &store, &metadata)?;
+        let producer_ids = ProducerIds::load(&metadata)
+            .map_err(|reason| OpenError::file(config.data_dir.join(name.to_string()), reason))?;
+        Ok(Arc::new(Self { config, identity, store, metadata, topics, producer_ids }))
+    }
+
+    /// Syncs everything, marks the stop as clean and unlocks the directory. Appends that are still
+    /// queued are refused.
+    pub async fn close(self: &Arc<Self>) -> Result<(), log_store::Error> {
+        self.blocking(|broker| broker.store.close()).await
+    }
+
+    /// What the broker was opened with.
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The id that clients know the cluster by.
+    pub fn cluster_id(&self) -> &str {
+        &self.identity.cluster_id
+    }
+
+    /// The durable map that holds the topics, and has room for an embedder's keys.
+    pub fn metadata(&self) -> &MetadataStore {
+        &self.metadata
+    }
+
+    /// A producer id that has never been given out.
+    pub async fn new_producer_id(self: &Arc<Self>) -> Result<i64, Refusal> {
+        self.blocking(|broker| broker.producer_ids.next(&broker.metadata)).await
+    }
+
+    pub(crate) async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let broker = Arc::clone(self);
+        blocking(move || work(&broker)).await
+    }
+}

@@ -1,0 +1,109 @@
+//! Replies on their way to the socket.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Buf, BytesMut};
+use kafka_proto::frame::{self, RequestHeader};
+use kafka_proto::{EncodeError, Response};
+use log_store::FileRange;
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+
+use super::Hangup;
+use crate::blocking;
+
+/// A buffer that grew past this for one large reply is not kept for the next.
+const KEEP_BYTES: usize = 64 << 10;
+
+/// Encoded replies, and the file ranges that belong in them.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    bytes: BytesMut,
+    /// How many bytes have left the front of `bytes` since it was last empty.
+    sent: usize,
+    /// Each range, and how many bytes come before it, counting those that have been sent.
+    ranges: VecDeque<(usize, FileRange)>,
+    /// How much of the first range has been sent.
+    range_sent: usize,
+}
+
+impl Outbox {
+    pub(crate) fn put(
+        &mut self,
+        to: &RequestHeader,
+        response: &impl Response,
+    ) -> Result<(), EncodeError> {
+        self.put_with_ranges(to, response, Vec::new())
+    }
+
+    /// `ranges` are the response's external records, in order.
+    pub(crate) fn put_with_ranges(
+        &mut self,
+        to: &RequestHeader,
+        response: &impl Response,
+        ranges: Vec<FileRange>,
+    ) -> Result<(), EncodeError> {
+        let holes =
+            frame::encode_response(&mut self.bytes, to.correlation_id, to.api_version, response)?;
+        assert_eq!(holes.len(), ranges.len(), "each hole has its range");
+        self.ranges.extend(holes.iter().map(|hole| self.sent + hole.position).zip(ranges));
+        Ok(())
+    }
+
+    /// Sends everything. It gives up on a client that takes nothing for `patience`.
+    pub(super) async fn flush(
+        &mut self,
+        socket: &Arc<TcpStream>,
+        patience: Duration,
+    ) -> Result<(), Hangup> {
+        let large = self.bytes.capacity() > KEEP_BYTES;
+        while !self.bytes.is_empty() || !self.ranges.is_empty() {
+            let outcome = if self.ranges.is_empty() {
+                self.send(socket)
+            } else {
+                // The socket never blocks, but `sendfile` waits for pages that are not in memory.
+                let (mut moved, socket) = (std::mem::take(self), Arc::clone(socket));
+                let outcome;
+                (outcome, *self) = blocking(move || (moved.send(&socket), moved)).await;
+                outcome
+            };
+            match outcome {
+                Err(Hangup::Socket(error)) if error.kind() == ErrorKind::WouldBlock => {
+                    let writable = tokio::time::timeout(patience, socket.writable()).await;
+                    writable.map_err(|_| io::Error::from(ErrorKind::TimedOut))??;
+                }
+                outcome => outcome?,
+            }
+        }
+        self.sent = 0;
+        if large {
+            self.bytes = BytesMut::new();
+        }
+        Ok(())
+    }
+
+    /// Sends until all is sent or the socket is full.
+    fn send(&mut self, socket: &TcpStream) -> Result<(), Hangup> {
+        loop {
+            let before_range =
+                self.ranges.front().map_or(self.bytes.len(), |(at, _)| at - self.sent);
+            if before_range > 0 {
+                let sent = socket.try_write(&self.bytes[..before_range])?;
+                self.bytes.advance(sent);
+                self.sent += sent;
+                continue;
+            }
+            let Some((_, range)) = self.ranges.front() else { return Ok(()) };
+            let send = || range.send_to(socket.as_fd(), self.range_sent);
+            self.range_sent += socket.try_io(Interest::WRITABLE, send)?;
+            if self.range_sent == range.len() {
+                self.ranges.pop_front();
+                self.range_sent = 0;
+            }
+        }
+    }
+}

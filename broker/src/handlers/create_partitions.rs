@@ -1,0 +1,62 @@
+//! CreatePartitions (key 37).
+
+use std::sync::Arc;
+
+use kafka_proto::messages::create_partitions::{RequestTopic, ResponseTopic};
+use kafka_proto::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
+
+use super::{Context, once_each};
+use crate::error::refuse;
+use crate::{Broker, Refusal, topics};
+
+pub(super) async fn handle(
+    cx: &Context<'_>,
+    request: CreatePartitionsRequest,
+) -> CreatePartitionsResponse {
+    let mut response = CreatePartitionsResponse::default();
+    for (topic, mut outcome) in once_each(request.topics, |topic| &topic.name) {
+        if outcome.is_ok() {
+            outcome = grow(cx.broker, &topic, request.validate_only).await;
+        }
+        let entry = ResponseTopic::default().name(topic.name);
+        response.results.push(match outcome {
+            Ok(()) => entry,
+            Err(refusal) => entry.error_code(refusal.code()).error_message(refusal.message()),
+        });
+    }
+    response
+}
+
+async fn grow(
+    broker: &Arc<Broker>,
+    asked: &RequestTopic,
+    validate_only: bool,
+) -> Result<(), Refusal> {
+    let topic = broker.topics.by_name(&asked.name)?;
+    // Their keys are placed by the partition count.
+    if topics::is_internal(&asked.name) {
+        refuse!(
+            INVALID_TOPIC_EXCEPTION,
+            "topic {} is internal, and keeps its partitions",
+            asked.name
+        );
+    }
+    let added =
+        broker.define_growth(&topic, asked.count)?.replicas.len() - topic.partitions().len();
+    if let Some(assignments) = &asked.assignments {
+        if assignments.len() != added {
+            let given = assignments.len();
+            refuse!(
+                INVALID_REPLICA_ASSIGNMENT,
+                "{added} partitions are added but {given} are assigned"
+            );
+        }
+        assignments
+            .iter()
+            .try_for_each(|assignment| broker.check_replicas(&assignment.broker_ids))?;
+    }
+    if !validate_only {
+        broker.create_partitions(&asked.name, asked.count).await?;
+    }
+    Ok(())
+}

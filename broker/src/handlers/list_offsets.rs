@@ -1,0 +1,87 @@
+//! ListOffsets (key 2). v7 adds the record with the latest time (KIP-734); v8 and v9 add two
+//! questions about tiered storage, which have simple answers where everything is local.
+
+use std::collections::HashMap;
+
+use kafka_proto::ErrorCode;
+use kafka_proto::messages::common::READ_COMMITTED;
+use kafka_proto::messages::list_offsets::{
+    EARLIEST, EARLIEST_LOCAL, LATEST, LATEST_TIERED, MAX_TIMESTAMP, RequestPartition,
+    ResponsePartition, ResponseTopic,
+};
+use kafka_proto::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use log_store::Upto;
+
+use super::Context;
+use crate::Broker;
+
+pub(super) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
+    let version = cx.version();
+    let answer = move |broker: &Broker| {
+        let mut mentions = HashMap::<_, usize>::new();
+        for topic in &request.topics {
+            for asked in &topic.partitions {
+                *mentions.entry((&topic.name, asked.partition_index)).or_default() += 1;
+            }
+        }
+        let read_committed = request.isolation_level == READ_COMMITTED;
+        let topics = request.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|asked| {
+                let found = match mentions[&(&topic.name, asked.partition_index)] {
+                    1 => look_up(broker, &topic.name, asked, read_committed, version),
+                    _ => Err(ErrorCode::INVALID_REQUEST),
+                };
+                let entry =
+                    found.unwrap_or_else(|code| ResponsePartition::default().error_code(code));
+                entry.partition_index(asked.partition_index)
+            });
+            ResponseTopic::default().name(topic.name.clone()).partitions(partitions)
+        });
+        ListOffsetsResponse::default().topics(topics)
+    };
+    cx.broker.blocking(answer).await
+}
+
+fn look_up(
+    broker: &Broker,
+    topic: &str,
+    asked: &RequestPartition,
+    read_committed: bool,
+    version: i16,
+) -> Result<ResponsePartition, ErrorCode> {
+    let first_version = match asked.timestamp {
+        EARLIEST.. => 0,
+        MAX_TIMESTAMP => 7,
+        EARLIEST_LOCAL => 8,
+        LATEST_TIERED => 9,
+        _ => i16::MAX,
+    };
+    if version < first_version {
+        return Err(ErrorCode::UNSUPPORTED_VERSION);
+    }
+    let topic = broker.topics.by_name(topic)?;
+    let partition = topic.partition(asked.partition_index)?;
+    partition.check_leader_epoch(asked.current_leader_epoch)?;
+    let log = partition.online().map_err(|refusal| refusal.code())?;
+    let offsets = log.offsets();
+    let end = if read_committed { offsets.last_stable } else { offsets.high_watermark };
+
+    let entry = ResponsePartition::default();
+    let found = match asked.timestamp {
+        LATEST => return Ok(entry.offset(end).leader_epoch(partition.leader_epoch())),
+        EARLIEST | EARLIEST_LOCAL => {
+            let epoch = log.epoch_at(offsets.start).unwrap_or(partition.leader_epoch());
+            return Ok(entry.offset(offsets.start).leader_epoch(epoch));
+        }
+        LATEST_TIERED => Ok(None),
+        MAX_TIMESTAMP => log.newest_record(),
+        time => log.offset_for_time(time, Upto::Offset(end)),
+    };
+    Ok(match found.map_err(|error| partition.refusal(error).code())? {
+        Some(record) if record.offset < end => entry
+            .offset(record.offset)
+            .timestamp(record.timestamp)
+            .leader_epoch(record.leader_epoch),
+        _ => entry,
+    })
+}

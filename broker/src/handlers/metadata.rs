@@ -1,0 +1,126 @@
+//! Metadata (key 3). It also creates the topics that it is asked about, where that is allowed.
+//!
+//! Kafka answers such a request with an error and creates the topic behind it. We create it first,
+//! which saves the client a round of retries.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use kafka_proto::messages::metadata::{
+    RequestTopic, ResponseBroker, ResponsePartition, ResponseTopic,
+};
+use kafka_proto::messages::{MetadataRequest, MetadataResponse};
+use kafka_proto::{ErrorCode, Str};
+
+use super::Context;
+use crate::topics::{self, MAX_NEW_PARTITIONS};
+use crate::{Broker, NewTopic, Topic};
+
+/// Every operation that applies to the resource, as a bit set: there is no access control.
+const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+pub(super) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
+    let broker = cx.broker;
+    let settings = &broker.config.settings;
+    let mut topics = Vec::new();
+    match request.topics.filter(|named| cx.version() > 0 || !named.is_empty()) {
+        None => topics.extend(broker.topics().iter().map(|topic| describe(topic))),
+        Some(named) => {
+            let may_create = request.allow_auto_topic_creation && settings.auto_create_topics;
+            let mut creations =
+                if may_create { MAX_NEW_PARTITIONS / settings.num_partitions } else { 0 };
+            let mut seen = HashSet::new();
+            for wanted in named {
+                if seen.insert((wanted.topic_id, wanted.name.clone())) {
+                    topics.push(look_up(broker, wanted, &mut creations).await);
+                }
+            }
+        }
+    }
+    if request.include_topic_authorized_operations {
+        topics
+            .iter_mut()
+            .for_each(|topic| topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS);
+    }
+
+    let (node_id, address) = (broker.identity.node_id, &cx.session.advertised);
+    let node = ResponseBroker::default()
+        .node_id(node_id)
+        .host(&address.host)
+        .port(i32::from(address.port));
+    let mut response = MetadataResponse::default()
+        .brokers([node])
+        .cluster_id(Some(broker.identity.cluster_id.clone()))
+        .controller_id(node_id)
+        .topics(topics);
+    if request.include_cluster_authorized_operations {
+        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
+    }
+    response
+}
+
+async fn look_up(broker: &Arc<Broker>, wanted: RequestTopic, creations: &mut i32) -> ResponseTopic {
+    let (name, found) = match wanted.name {
+        Some(name) if wanted.topic_id.is_zero() => {
+            let found = find_or_create(broker, &name, creations).await;
+            (Some(name), found)
+        }
+        _ => (None, broker.topics.by_id(wanted.topic_id)),
+    };
+    match found {
+        Ok(topic) => describe(&topic),
+        Err(code) => ResponseTopic::default()
+            .error_code(code)
+            .topic_id(wanted.topic_id)
+            .is_internal(name.as_deref().is_some_and(topics::is_internal))
+            .name(name),
+    }
+}
+
+async fn find_or_create(
+    broker: &Arc<Broker>,
+    name: &str,
+    creations: &mut i32,
+) -> Result<Arc<Topic>, ErrorCode> {
+    let found = broker.topics.by_name(name);
+    if found.is_ok() {
+        return found;
+    }
+    topics::check_name(name).map_err(|_| ErrorCode::INVALID_TOPIC_EXCEPTION)?;
+    if *creations == 0 || topics::is_internal(name) {
+        return found;
+    }
+    *creations -= 1;
+    match broker.create_topic(NewTopic::new(name)).await {
+        Ok(topic) => Ok(topic),
+        Err(refusal) if refusal.code() == ErrorCode::TOPIC_ALREADY_EXISTS => {
+            broker.topics.by_name(name)
+        }
+        // The reply has no room for the reason.
+        Err(refusal) => {
+            tracing::warn!("cannot create topic {name} for a client: {refusal}");
+            Err(refusal.code())
+        }
+    }
+}
+
+fn describe(topic: &Topic) -> ResponseTopic {
+    let placed = topic.partitions().iter().zip(&topic.definition.replicas);
+    let partitions = placed.zip(0..).map(|((partition, replicas), index)| {
+        // An offline partition keeps its leader, so that clients go on to hear what is wrong.
+        let offline = if partition.online().is_ok() { &[][..] } else { replicas };
+        ResponsePartition::default()
+            .partition_index(index)
+            .leader_id(replicas.first().copied().unwrap_or(-1))
+            .leader_epoch(partition.leader_epoch())
+            .replica_nodes(replicas.iter().copied())
+            .isr_nodes(replicas.iter().copied())
+            .offline_replicas(offline.iter().copied())
+    });
+    ResponseTopic::default()
+        .name(Some(Str::from(topic.name())))
+        .topic_id(topic.id())
+        .is_internal(topics::is_internal(topic.name()))
+        .partitions(partitions)
+}

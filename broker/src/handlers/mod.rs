@@ -1,0 +1,109 @@
+//! One file for each API. A handler turns a request into calls on the broker, and their results
+//! into a response; decoding, encoding and version checks happen here, once.
+
+mod api_versions;
+mod create_partitions;
+mod create_topics;
+mod fetch;
+mod find_coordinator;
+mod init_producer_id;
+mod list_offsets;
+mod metadata;
+mod produce;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kafka_proto::frame::RequestHeader;
+use kafka_proto::messages::ApiVersionsResponse;
+use kafka_proto::{ApiKey, ErrorCode, Message, Str};
+
+pub(crate) use self::produce::Producing;
+use crate::connection::{Hangup, Outbox, Session};
+use crate::{Broker, Refusal};
+
+/// What a handler knows besides its request.
+pub(crate) struct Context<'a> {
+    pub(crate) broker: &'a Arc<Broker>,
+    pub(crate) session: &'a Session,
+    pub(crate) header: RequestHeader,
+}
+
+impl Context<'_> {
+    fn version(&self) -> i16 {
+        self.header.api_version
+    }
+}
+
+/// One list gives both the dispatch and what ApiVersions advertises. Produce and Fetch are apart
+/// from it, because one is answered later and the other from files.
+macro_rules! handlers {
+    ($($api:ident => $module:ident,)*) => {
+        const SERVED: &[ApiKey] = &[ApiKey::Produce, ApiKey::Fetch, $(ApiKey::$api),*];
+
+        async fn dispatch(cx: &Context<'_>, body: Bytes, outbox: &mut Outbox) -> Result<(), Hangup> {
+            match cx.header.api_key {
+                $(ApiKey::$api => {
+                    let response = $module::handle(cx, Message::decode(&body, cx.version())?).await;
+                    Ok(outbox.put(&cx.header, &response)?)
+                })*
+                other => Err(Hangup::Unsupported(other)),
+            }
+        }
+    };
+}
+
+handlers! {
+    ApiVersions => api_versions,
+    CreatePartitions => create_partitions,
+    CreateTopics => create_topics,
+    FindCoordinator => find_coordinator,
+    InitProducerId => init_producer_id,
+    ListOffsets => list_offsets,
+    Metadata => metadata,
+}
+
+/// Queues a Produce request's batches.
+pub(crate) fn begin_produce(cx: &Context<'_>, body: &Bytes) -> Result<Producing, Hangup> {
+    Ok(produce::begin(cx, Message::decode(body, cx.version())?))
+}
+
+/// Handles any request but Produce.
+pub(crate) async fn answer(
+    cx: &Context<'_>,
+    body: Bytes,
+    outbox: &mut Outbox,
+) -> Result<(), Hangup> {
+    match cx.header.api_key {
+        ApiKey::Fetch => {
+            let (response, ranges) = fetch::handle(cx, Message::decode(&body, cx.version())?).await;
+            Ok(outbox.put_with_ranges(&cx.header, &response, ranges)?)
+        }
+        // A client that is newer than we are must still be able to learn what we speak.
+        ApiKey::ApiVersions if !ApiKey::ApiVersions.versions().contains(&cx.version()) => {
+            let mut header = cx.header.clone();
+            header.api_version = 0;
+            Ok(outbox.put(&header, &ApiVersionsResponse::unsupported_version())?)
+        }
+        // Boxed, so that no connection carries room for the largest handler's state.
+        _ => Box::pin(dispatch(cx, body, outbox)).await,
+    }
+}
+
+/// One item for each name in an admin request. A name that comes twice is refused, because
+/// neither mention can be preferred.
+fn once_each<T>(items: Vec<T>, name: impl Fn(&T) -> &Str) -> Vec<(T, Result<(), Refusal>)> {
+    let mut places = HashMap::new();
+    let mut unique: Vec<(T, Result<(), Refusal>)> = Vec::new();
+    for item in items {
+        match *places.entry(name(&item).clone()).or_insert(unique.len()) {
+            new if new == unique.len() => unique.push((item, Ok(()))),
+            seen => {
+                unique[seen].1 =
+                    Err(Refusal::new(ErrorCode::INVALID_REQUEST, "Duplicate topic name."))
+            }
+        }
+    }
+    unique
+}

@@ -1,0 +1,152 @@
+//! Produce (key 0). From v13 topics go by id (KIP-516).
+//!
+//! `acks=1` and `acks=all` both wait for the commit: on one node the leader is all there is.
+
+use std::pin::Pin;
+use std::task::{self, Poll, ready};
+
+use bytes::Bytes;
+use kafka_proto::ErrorCode;
+use kafka_proto::frame::RequestHeader;
+use kafka_proto::messages::produce::{
+    ACKS_ALL, ACKS_LEADER, ACKS_NONE, RecordError, ResponsePartition, ResponseTopic,
+};
+use kafka_proto::messages::{ProduceRequest, ProduceResponse};
+use kafka_proto::record::{BatchHeader, Compression};
+use log_store::ValidBatch;
+
+use super::Context;
+use crate::connection::{Hangup, Outbox};
+use crate::error::refuse;
+use crate::{Partition, Pending, Refusal, Stored, Topic, topics};
+
+/// A request whose batches are queued. Its response fills in as they commit.
+pub(crate) struct Producing {
+    header: RequestHeader,
+    acks: i16,
+    response: ProduceResponse,
+    waiting: Vec<Waiting>,
+    first_refusal: Option<Refusal>,
+}
+
+struct Waiting {
+    /// The topic's place in the response, and the partition's under it.
+    slot: (usize, usize),
+    partition: Partition,
+    commit: Pending,
+}
+
+pub(super) fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producing {
+    let mut producing = Producing {
+        header: cx.header.clone(),
+        acks: request.acks,
+        response: ProduceResponse::default(),
+        waiting: Vec::new(),
+        first_refusal: None,
+    };
+    for (row, sent) in request.topic_data.into_iter().enumerate() {
+        let topic = match cx.version() {
+            ..13 => cx.broker.topics.by_name(&sent.name),
+            13.. => cx.broker.topics.by_id(sent.topic_id),
+        };
+        let entries =
+            sent.partition_data.iter().map(|p| ResponsePartition::default().index(p.index));
+        let entries = ResponseTopic::default().topic_id(sent.topic_id).partition_responses(entries);
+        producing.response.responses.push(entries.name(sent.name));
+
+        for (column, sent) in sent.partition_data.into_iter().enumerate() {
+            let queued = topic.as_deref().map_err(|&code| code.into()).and_then(|topic| {
+                let partition = topic.partition(sent.index)?;
+                let batch = check(cx, request.acks, topic, sent.records.into_bytes())?;
+                Ok((partition.clone(), partition.append(batch)))
+            });
+            let slot = (row, column);
+            match queued {
+                Ok((partition, commit)) => {
+                    producing.waiting.push(Waiting { slot, partition, commit })
+                }
+                Err(refusal) => producing.refuse(slot, refusal),
+            }
+        }
+    }
+    producing
+}
+
+fn check(
+    cx: &Context<'_>,
+    acks: i16,
+    topic: &Topic,
+    records: Bytes,
+) -> Result<ValidBatch, Refusal> {
+    if ![ACKS_NONE, ACKS_LEADER, ACKS_ALL].contains(&acks) {
+        refuse!(INVALID_REQUIRED_ACKS, "acks must be 0, 1 or all");
+    }
+    if topics::is_internal(topic.name()) {
+        refuse!(
+            INVALID_TOPIC_EXCEPTION,
+            "topic {} is internal, and only the broker writes to it",
+            topic.name()
+        );
+    }
+    if let Ok(BatchHeader { attributes, .. }) = BatchHeader::parse(&records) {
+        if cx.version() < 7 && attributes.compression() == Ok(Compression::Zstd) {
+            refuse!(UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later");
+        }
+        // With no coordinator to end it, it would hold `read_committed` consumers up for ever.
+        if attributes.is_transactional() && !attributes.is_control() {
+            refuse!(INVALID_TXN_STATE, "the partition is not part of an open transaction");
+        }
+    }
+    Ok(ValidBatch::parse(records, topic.config(), cx.broker.config.clock.wall_ms())?)
+}
+
+impl Producing {
+    /// Ready once every partition has its answer.
+    pub(crate) fn poll_commits(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        while let Some(Waiting { slot, partition, commit }) = self.waiting.last_mut() {
+            let (slot, outcome) = (*slot, ready!(Pin::new(commit).poll(cx)));
+            let start = partition.log().offsets().start;
+            self.entry_mut(slot).log_start_offset = start;
+            match outcome {
+                Ok(stored) => self.accept(slot, stored),
+                Err(refusal) => self.refuse(slot, refusal),
+            }
+            self.waiting.pop();
+        }
+        Poll::Ready(())
+    }
+
+    pub(crate) fn reply(self, outbox: &mut Outbox) -> Result<(), Hangup> {
+        match (self.acks, self.first_refusal) {
+            (ACKS_NONE, None) => Ok(()),
+            (ACKS_NONE, Some(refusal)) => Err(Hangup::SilentRefusal(refusal)),
+            _ => Ok(outbox.put(&self.header, &self.response)?),
+        }
+    }
+
+    fn accept(&mut self, slot: (usize, usize), stored: Stored) {
+        let entry = self.entry_mut(slot);
+        entry.base_offset = stored.base_offset;
+        entry.log_append_time_ms = stored.log_append_time.unwrap_or(-1);
+    }
+
+    fn refuse(&mut self, slot: (usize, usize), refusal: Refusal) {
+        let version = self.header.api_version;
+        let entry = self.entry_mut(slot);
+        entry.base_offset = -1;
+        entry.error_code = match refusal.code() {
+            // Clients of that age do not know the code, and would not retry.
+            ErrorCode::KAFKA_STORAGE_ERROR if version < 4 => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+            code => code,
+        };
+        entry.error_message = refusal.message();
+        entry.record_errors.extend(refusal.record.map(|index| {
+            RecordError::default().batch_index(index).batch_index_error_message(refusal.message())
+        }));
+        self.first_refusal.get_or_insert(refusal);
+    }
+
+    fn entry_mut(&mut self, (row, column): (usize, usize)) -> &mut ResponsePartition {
+        &mut self.response.responses[row].partition_responses[column]
+    }
+}

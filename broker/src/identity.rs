@@ -1,0 +1,76 @@
+//! `meta.properties`: which cluster and which node a data directory belongs to.
+
+use std::io::ErrorKind;
+
+use kafka_proto::{Str, Uuid};
+use properties::Properties;
+
+use crate::{Config, OpenError};
+
+const FILE_NAME: &str = "meta.properties";
+
+#[derive(Debug)]
+pub(crate) struct Identity {
+    pub(crate) cluster_id: Str,
+    pub(crate) node_id: i32,
+}
+
+impl Identity {
+    /// Reads the file, or writes it if the directory is new.
+    pub(crate) fn load(config: &Config) -> Result<Self, OpenError> {
+        let path = config.data_dir.join(FILE_NAME);
+        let wanted_id = Some(config.settings.node_id).filter(|&id| id >= 0);
+        let found = match config.fs.read(&path) {
+            Ok(bytes) => Self::parse(&bytes),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let (cluster_id, node_id) = (new_id().to_string(), wanted_id.unwrap_or(1));
+                let text = format!(
+                    "cluster.id={cluster_id}\ndirectory.id={}\nnode.id={node_id}\nversion=1\n",
+                    new_id()
+                );
+                let written = config.fs.write_atomic(&path, text.as_bytes());
+                written
+                    .map(|()| Self { cluster_id: cluster_id.into(), node_id })
+                    .map_err(|e| e.to_string())
+            }
+            Err(error) => Err(error.to_string()),
+        };
+        let found = found.map_err(|reason| OpenError::file(&path, reason))?;
+        match wanted_id {
+            Some(wanted) if wanted != found.node_id => Err(OpenError::file(
+                path,
+                format_args!(
+                    "this directory belongs to node {}, but node.id is {wanted}; \
+                     drop that setting or use another data directory",
+                    found.node_id
+                ),
+            )),
+            _ => Ok(found),
+        }
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let file = Properties::from_bytes(bytes).map_err(|error| error.to_string())?;
+        // Version 0 is from the time of ZooKeeper, and before Kafka 2.4 had no cluster id.
+        let id_key = match file.get("version").map(str::trim) {
+            Some("0") => "broker.id",
+            Some("1") => "node.id",
+            _ => return Err(
+                "expected version=0 or version=1; restore the file, or remove it to get new ids"
+                    .into(),
+            ),
+        };
+        let node_id = file.get(id_key).and_then(|id| id.trim().parse().ok()).filter(|&id| id >= 0);
+        Ok(Self {
+            cluster_id: file
+                .get("cluster.id")
+                .map_or_else(|| Uuid::ZERO.to_string().into(), |id| id.trim().into()),
+            node_id: node_id.ok_or(format!("{id_key} is missing or is not a number from 0"))?,
+        })
+    }
+}
+
+/// A random id for a cluster, a directory or a topic.
+pub(crate) fn new_id() -> Uuid {
+    Uuid::generate(|| uuid::Uuid::new_v4().into_bytes())
+}

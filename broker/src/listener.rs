@@ -1,0 +1,92 @@
+//! Accepting connections.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Address, Broker, OpenError, blocking, connection};
+
+/// How long connections get at shutdown to send the replies that they owe.
+const GRACE: Duration = Duration::from_secs(5);
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(250);
+
+/// A socket that Kafka clients connect to.
+#[derive(Debug)]
+pub struct Listener {
+    socket: TcpListener,
+    advertised: Option<Address>,
+}
+
+impl Listener {
+    /// Clients are told to come back to `advertised`, or without it to the address that they
+    /// reached, which is right whatever the socket is bound to.
+    pub fn new(socket: TcpListener, advertised: Option<Address>) -> Self {
+        Self { socket, advertised }
+    }
+}
+
+impl Broker {
+    /// Starts the logs' maintenance, and gives a future that answers clients until `stop`
+    /// resolves. It then lets each connection finish the requests that it has begun.
+    pub fn serve<Stop: Future<Output = ()>>(
+        self: &Arc<Self>,
+        listener: Listener,
+        stop: Stop,
+    ) -> Result<impl Future<Output = ()> + use<Stop>, OpenError> {
+        let (broker, maintenance) = (Arc::clone(self), self.store.start_maintenance()?);
+        Ok(async move {
+            broker.answer_clients(listener, stop).await;
+            blocking(move || drop(maintenance)).await;
+        })
+    }
+
+    async fn answer_clients(self: &Arc<Self>, listener: Listener, stop: impl Future<Output = ()>) {
+        let stopping = CancellationToken::new();
+        let mut connections = JoinSet::new();
+        tokio::select! {
+            () = self.accept(listener, &mut connections, &stopping) => {}
+            () = stop => {}
+        }
+        stopping.cancel();
+        let finished = async { while connections.join_next().await.is_some() {} };
+        if tokio::time::timeout(GRACE, finished).await.is_err() {
+            connections.shutdown().await;
+        }
+    }
+
+    async fn accept(
+        self: &Arc<Self>,
+        listener: Listener,
+        connections: &mut JoinSet<()>,
+        stopping: &CancellationToken,
+    ) {
+        loop {
+            let accepted = tokio::select! {
+                accepted = listener.socket.accept() => accepted,
+                Some(_) = connections.join_next() => continue,
+            };
+            match accepted {
+                Ok((socket, peer)) => {
+                    let (advertised, closing) =
+                        (listener.advertised.clone(), stopping.child_token());
+                    connections.spawn(connection::serve(
+                        Arc::clone(self),
+                        socket,
+                        peer,
+                        advertised,
+                        closing,
+                    ));
+                }
+                Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
+                // Most often the process is out of descriptors, and trying at once would spin.
+                Err(error) => {
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_BACKOFF).await;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Appending from inside the process.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use kafka_proto::record::{Batch, Producer};
+use log_store::ValidBatch;
+
+use super::writer::Work;
+use super::{Partition, Pending};
+
+/// Appends to one partition in call order, and never leaves a hole: once a call has failed, every
+/// later one is refused, those already queued included. Start a new `Appender` to go on.
+///
+/// The caller bounds how much it has outstanding.
+#[derive(Debug)]
+pub struct Appender {
+    partition: Partition,
+    chain: Chain,
+}
+
+impl Appender {
+    pub(super) fn new(partition: Partition) -> Self {
+        Self { partition, chain: Chain::default() }
+    }
+
+    /// Checks the batch as if a client had sent it, and queues it at once.
+    pub fn append(&self, batch: Batch) -> Pending {
+        let shared = &self.partition.0;
+        match ValidBatch::new(batch, &shared.log.config(), shared.clock.wall_ms()) {
+            Ok(batch) => self.partition.enqueue(Work::Append(batch), Some(self.chain.clone())),
+            Err(rejection) => {
+                // What is already queued comes before the hole, and may still be stored.
+                drop(self.partition.enqueue(Work::Break, Some(self.chain.clone())));
+                Pending::ready(Err(rejection.into()))
+            }
+        }
+    }
+
+    /// Shuts out the producer's earlier epochs until the process ends, and uses no offset. It
+    /// answers when all that was queued before it is committed.
+    pub fn fence(&self, producer: Producer) -> Pending {
+        self.partition.enqueue(Work::Fence(producer), Some(self.chain.clone()))
+    }
+}
+
+/// Links an appender's calls, so that the failure of one fails the rest.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Chain(Arc<AtomicBool>);
+
+impl Chain {
+    pub(super) fn is_broken(&self) -> bool {
+        self.0.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn set_broken(&self) {
+        self.0.store(true, Ordering::SeqCst);
+    }
+}

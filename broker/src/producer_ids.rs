@@ -1,0 +1,63 @@
+//! Hands out producer ids, none of them twice, whatever crashes in between.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::Refusal;
+use crate::metadata::{self, MetadataStore};
+
+const KEY: &str = "broker/producer-ids";
+/// Ids are reserved on disk this many at a time. A restart skips the rest of the block.
+const BLOCK: i64 = 1000;
+
+#[derive(Serialize, Deserialize)]
+struct Reserved {
+    below: i64,
+}
+
+#[derive(Debug)]
+pub(crate) struct ProducerIds {
+    unused: Mutex<Range<i64>>,
+}
+
+impl ProducerIds {
+    pub(crate) fn load(store: &MetadataStore) -> Result<Self, String> {
+        let next = reserved_below(store)?;
+        Ok(Self { unused: Mutex::new(next..next) })
+    }
+
+    /// Waits for the disk when a block runs out.
+    pub(crate) fn next(&self, store: &MetadataStore) -> Result<i64, Refusal> {
+        let mut unused = self.unused.lock();
+        if unused.is_empty() {
+            let below = unused.end + BLOCK;
+            store.write(&[reserve(below)])?;
+            unused.end = below;
+        }
+        unused.start += 1;
+        Ok(unused.start - 1)
+    }
+
+    /// The change that keeps our ids clear of those in another broker's logs. A new producer with
+    /// an old one's id would have its first batches dropped as duplicates.
+    ///
+    /// Brokers count up from 0, far more slowly than a thousand a millisecond.
+    pub(crate) fn skip_foreign(
+        store: &MetadataStore,
+        now_ms: i64,
+    ) -> Result<(String, Option<Bytes>), String> {
+        Ok(reserve(reserved_below(store)?.max(now_ms.saturating_mul(BLOCK))))
+    }
+}
+
+fn reserved_below(store: &MetadataStore) -> Result<i64, String> {
+    let reserved = store.get(KEY).map(|bytes| metadata::decode::<Reserved>(KEY, &bytes));
+    Ok(reserved.transpose()?.map_or(0, |reserved| reserved.below))
+}
+
+fn reserve(below: i64) -> (String, Option<Bytes>) {
+    (KEY.to_owned(), Some(metadata::encode(&Reserved { below })))
+}

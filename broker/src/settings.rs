@@ -1,0 +1,157 @@
+//! Broker settings, under Kafka's names.
+//!
+//! This table has those that the broker reads itself. The log has two more: the `log.*` defaults
+//! of topic settings, and the pace of its maintenance.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use log_store::{ConfigError, LogConfig, Setting, StoreOptions};
+
+/// A setting is unknown, or cannot have this value.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SettingError {
+    /// No broker setting has this name.
+    #[error("there is no broker setting called {name}{}", hint(name))]
+    Unknown {
+        /// The name that was given.
+        name: String,
+    },
+    /// The value is not one that the setting takes.
+    #[error(transparent)]
+    Invalid(#[from] ConfigError),
+}
+
+fn hint(unknown: &str) -> String {
+    let as_default = Setting::named(unknown).map(|topic_setting| topic_setting.broker_name);
+    let nearest = Settings::names().min_by_key(|name| strsim::levenshtein(name, unknown));
+    let nearest = nearest.filter(|name| strsim::levenshtein(name, unknown) <= name.len() / 3);
+    as_default.or(nearest).map(|name| format!("; did you mean {name}?")).unwrap_or_default()
+}
+
+macro_rules! settings {
+    ($($name:literal, $field:ident: $type:ty = $default:expr, $range:expr;)*) => {
+        /// Kafka's broker settings, checked. Those that are not given have Kafka's defaults.
+        #[derive(Debug, Clone)]
+        pub struct Settings {
+            given: BTreeMap<String, String>,
+            pub(crate) topic_defaults: Arc<LogConfig>,
+            $(pub(crate) $field: $type,)*
+        }
+
+        const OWN_NAMES: &[&str] = &[$($name),*];
+
+        impl Settings {
+            fn read(given: BTreeMap<String, String>) -> Result<Self, ConfigError> {
+                let lookup = |name: &str| given.get(name).cloned();
+                StoreOptions::default().apply_broker_settings(lookup)?;
+                Ok(Self {
+                    topic_defaults: Arc::new(LogConfig::from_broker_settings(lookup)?),
+                    $($field: parse(&given, $name, $range)?.unwrap_or($default),)*
+                    given,
+                })
+            }
+        }
+    };
+}
+
+settings! {
+    "auto.create.topics.enable", auto_create_topics: bool = true, false..=true;
+    "connections.max.idle.ms", connections_max_idle_ms: i64 = 600_000, -1..=i64::MAX;
+    "default.replication.factor", default_replication_factor: i16 = 1, 1..=i16::MAX;
+    "fetch.max.bytes", fetch_max_bytes: usize = 55 << 20, 1024..=i32::MAX as usize;
+    // -1 takes the id that the data directory already has, or 1 in a new one.
+    "node.id", node_id: i32 = -1, -1..=i32::MAX;
+    "num.partitions", num_partitions: i32 = 1, 1..=crate::topics::MAX_NEW_PARTITIONS;
+    "socket.request.max.bytes", max_request_bytes: usize = 100 << 20, 1..=i32::MAX as usize;
+}
+
+impl Settings {
+    /// Checks settings given by name. Of two values for one name, the later counts.
+    pub fn new(
+        given: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Result<Self, SettingError> {
+        let given: BTreeMap<String, String> =
+            given.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        match given.keys().find(|given| !Self::names().any(|name| name == *given)) {
+            Some(unknown) => Err(SettingError::Unknown { name: unknown.clone() }),
+            None => Ok(Self::read(given)?),
+        }
+    }
+
+    /// The name of every setting that has an effect.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        let topic_defaults = LogConfig::settings().iter().flat_map(Setting::broker_names);
+        let maintenance =
+            StoreOptions::default().broker_settings().into_iter().map(|(name, _)| name);
+        OWN_NAMES.iter().copied().chain(topic_defaults).chain(maintenance)
+    }
+
+    /// The value that was given for a setting, as opposed to its default.
+    pub(crate) fn given(&self, name: &str) -> Option<&str> {
+        self.given.get(name).map(String::as_str)
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self::read(BTreeMap::new()).expect("the defaults are valid")
+    }
+}
+
+fn parse<T: FromStr + PartialOrd + Display>(
+    given: &BTreeMap<String, String>,
+    name: &str,
+    range: RangeInclusive<T>,
+) -> Result<Option<T>, ConfigError> {
+    let Some(text) = given.get(name) else { return Ok(None) };
+    match text.trim().to_ascii_lowercase().parse() {
+        Ok(value) if range.contains(&value) => Ok(Some(value)),
+        _ => {
+            let expected = match (range.start().to_string(), range.end()) {
+                (least, _) if least == "false" => "true or false".to_owned(),
+                (least, most) => format!("a whole number from {least} to {most}"),
+            };
+            Err(ConfigError::Invalid { name: name.into(), value: text.clone(), expected })
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(name: &str, value: &str) -> String {
+        Settings::new([(name, value)]).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn values_are_read_as_kafka_reads_them() {
+        let given = [
+            ("num.partitions", " 6 "),
+            ("auto.create.topics.enable", "FALSE"),
+            ("log.retention.hours", "2"),
+        ];
+        let settings = Settings::new(given).unwrap();
+        assert_eq!((settings.num_partitions, settings.auto_create_topics), (6, false));
+        assert_eq!(settings.topic_defaults.retention_ms, 7_200_000);
+    }
+
+    #[test]
+    fn an_unknown_name_gets_the_nearest_known_one() {
+        assert!(refusal("num.partition", "6").ends_with("did you mean num.partitions?"));
+        assert!(refusal("max.message.bytes", "6").ends_with("did you mean message.max.bytes?"));
+        assert_eq!(refusal("colour", "red"), "there is no broker setting called colour");
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_by_name_in_each_of_the_three_tables() {
+        for name in ["num.partitions", "log.segment.bytes", "log.retention.check.interval.ms"] {
+            assert!(refusal(name, "many").starts_with(&format!("{name} cannot be \"many\"")));
+        }
+    }
+}

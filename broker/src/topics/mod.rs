@@ -1,0 +1,113 @@
+//! The topics: what they are, and how to find one.
+
+mod create;
+mod definition;
+mod load;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use kafka_proto::{ErrorCode, TopicId};
+use log_store::LogConfig;
+use parking_lot::{Mutex, RwLock};
+
+pub use self::create::NewTopic;
+pub(crate) use self::create::{MAX_NEW_PARTITIONS, check_name};
+pub(crate) use self::definition::Definition;
+pub(crate) use self::load::load;
+use crate::{Broker, Partition};
+
+/// Topics that only the broker and its embedder write to start with this.
+const OWN_PREFIX: &str = "__amphour_";
+const KAFKA_INTERNAL: [&str; 3] =
+    ["__consumer_offsets", "__share_group_state", "__transaction_state"];
+
+/// A topic as it was when it was looked up. A change makes a new `Topic` of the same partitions.
+#[derive(Debug)]
+pub struct Topic {
+    name: String,
+    pub(crate) definition: Definition,
+    config: Arc<LogConfig>,
+    partitions: Vec<Partition>,
+}
+
+impl Topic {
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Tells it from an earlier topic of the same name.
+    pub fn id(&self) -> TopicId {
+        self.definition.id
+    }
+
+    /// The settings in force: its own over the broker's defaults.
+    pub fn config(&self) -> &LogConfig {
+        &self.config
+    }
+
+    /// The partitions in order. There is at least one.
+    pub fn partitions(&self) -> &[Partition] {
+        &self.partitions
+    }
+
+    pub(crate) fn partition(&self, index: i32) -> Result<&Partition, ErrorCode> {
+        let found = usize::try_from(index).ok().and_then(|index| self.partitions.get(index));
+        found.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    }
+}
+
+/// Whether clients may read the topic but not write to it.
+pub(crate) fn is_internal(name: &str) -> bool {
+    is_own(name) || KAFKA_INTERNAL.contains(&name)
+}
+
+/// Whether clients may not create, grow or delete the topic either.
+pub(crate) fn is_own(name: &str) -> bool {
+    name.starts_with(OWN_PREFIX)
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Topics {
+    /// Never held across I/O.
+    index: RwLock<Index>,
+    /// Held through a whole change, disk waits included, so that changes happen one at a time.
+    changing: Mutex<()>,
+}
+
+#[derive(Debug, Default)]
+struct Index {
+    by_name: BTreeMap<String, Arc<Topic>>,
+    by_id: HashMap<TopicId, Arc<Topic>>,
+}
+
+impl Topics {
+    pub(crate) fn by_name(&self, name: &str) -> Result<Arc<Topic>, ErrorCode> {
+        self.index.read().by_name.get(name).cloned().ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+    }
+
+    pub(crate) fn by_id(&self, id: TopicId) -> Result<Arc<Topic>, ErrorCode> {
+        self.index.read().by_id.get(&id).cloned().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+    }
+
+    fn insert(&self, topic: Topic) -> Arc<Topic> {
+        let topic = Arc::new(topic);
+        let mut index = self.index.write();
+        index.by_name.insert(topic.name.clone(), Arc::clone(&topic));
+        index.by_id.insert(topic.id(), Arc::clone(&topic));
+        topic
+    }
+}
+
+impl Broker {
+    /// The topic of this name.
+    pub fn topic(&self, name: &str) -> Option<Arc<Topic>> {
+        self.topics.by_name(name).ok()
+    }
+
+    /// Every topic, in order of name.
+    pub fn topics(&self) -> Vec<Arc<Topic>> {
+        self.topics.index.read().by_name.values().cloned().collect()
+    }
+}

@@ -1,0 +1,123 @@
+use std::path::Path;
+
+use broker::Broker;
+use kafka_proto::ErrorCode;
+use platform::{FileSystem, OpenMode, SimFileSystem};
+
+use crate::support::*;
+
+fn refusal(setup: &Setup) -> String {
+    Broker::open(setup.config()).unwrap_err().to_string()
+}
+
+/// A stopped broker's directory with a record in `t-0`, and no metadata log to explain it.
+async fn foreign_directory() -> (Setup, kafka_proto::TopicId) {
+    let node = Node::with_topic(&[("retention.ms", "1")]).await;
+    node.produce(0, batch(&["inherited"])).await.unwrap();
+    let id = node.broker.topic("t").unwrap().id();
+    let setup = node.stop().await;
+    setup.fs.remove_dir_all(Path::new("/data/__amphour_metadata-0")).unwrap();
+    (setup, id)
+}
+
+#[tokio::test]
+async fn a_directory_has_one_broker_and_keeps_its_ids() {
+    let node = Setup::new().set("node.id", "7").start().await;
+    assert!(refusal(&node.setup).contains("another process holds its lock"));
+    let cluster_id = node.broker.cluster_id().to_owned();
+
+    let setup = Setup { settings: Vec::new(), ..node.stop().await };
+    let node = setup.start().await;
+    let metadata =
+        node.client.call(&kafka_proto::messages::MetadataRequest::default()).await.unwrap();
+    assert_eq!((metadata.controller_id, metadata.cluster_id), (7, Some(cluster_id.into())));
+    assert!(refusal(&node.stop().await.set("node.id", "8")).contains("belongs to node 7"));
+}
+
+#[tokio::test]
+async fn a_topic_with_unknown_settings_is_served_and_never_cleaned() {
+    let (setup, id) = foreign_directory().await;
+    let node =
+        setup.set("log.cleanup.policy", "compact").set("log.retention.bytes", "1").start().await;
+    let node = node.crash(SimFileSystem::power_cut_losing_all).await.start().await;
+    assert_eq!(node.fetch(0, 0).await.unwrap(), ["inherited"]);
+    let topic = node.broker.topic("t").unwrap();
+    assert_eq!((topic.id(), topic.partitions().len()), (id, 2));
+    let config = topic.config();
+    assert_eq!(
+        (config.retention_ms, config.retention_bytes, config.cleanup_policy.compact),
+        (-1, -1, false)
+    );
+    assert!(
+        node.broker.new_producer_id().await.unwrap() > 1 << 40,
+        "clear of the old broker's ids"
+    );
+}
+
+#[tokio::test]
+async fn a_directory_from_before_topic_ids_gets_them() {
+    let (setup, _) = foreign_directory().await;
+    for partition in ["t-0", "t-1"] {
+        setup.fs.remove_file(format!("/data/{partition}/partition.metadata").as_ref()).unwrap();
+    }
+    setup.fs.write(Path::new("/data/meta.properties"), b"version=0\nbroker.id=0\n").unwrap();
+    let node = setup.start().await;
+    assert_eq!(node.fetch(0, 0).await.unwrap(), ["inherited"]);
+    let marked = node.setup.fs.read(Path::new("/data/t-1/partition.metadata")).unwrap();
+    assert!(
+        String::from_utf8(marked)
+            .unwrap()
+            .contains(&node.broker.topic("t").unwrap().id().to_string())
+    );
+}
+
+#[tokio::test]
+async fn directories_that_only_look_like_partitions_are_left_alone() {
+    let setup = Setup::new();
+    let strangers = ["/data/backup-20261225", "/data/__cluster_metadata-0"].map(Path::new);
+    strangers.iter().for_each(|dir| setup.fs.create_dir_all(dir).unwrap());
+    let node = setup.start().await;
+    assert!(node.broker.topics().is_empty());
+    assert!(strangers.iter().all(|dir| node.setup.fs.list(dir).unwrap().is_empty()));
+}
+
+#[tokio::test]
+async fn a_partition_of_another_topic_is_not_passed_off_as_ours() {
+    let setup = Node::with_topic(&[]).await.stop().await;
+    let other = b"version: 0\ntopic_id: CQkJCQkJCQkJCQkJCQkJCQ";
+    setup.fs.write(Path::new("/data/t-1/partition.metadata"), other).unwrap();
+    assert!(
+        refusal(&setup).starts_with("/data/t-1/partition.metadata: the directory is from another")
+    );
+}
+
+#[tokio::test]
+async fn a_damaged_partition_is_offline_and_untouched_while_the_rest_serve() {
+    let node = Node::with_topic(&[]).await;
+    for partition in [0, 1] {
+        node.produce(partition, batch(&["synced"])).await.unwrap();
+    }
+    let setup = node.stop().await;
+    let segment = Path::new("/data/t-0/00000000000000000000.log");
+    setup.fs.open(segment, OpenMode::Write).unwrap().set_len(30).unwrap();
+    let damaged = setup.fs.read(segment).unwrap();
+
+    let node = setup.start().await;
+    assert_eq!(node.fetch(0, 0).await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
+    assert_eq!(node.produce(0, batch(&["new"])).await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
+    assert_eq!(node.fetch(1, 0).await.unwrap(), ["synced"]);
+    assert_eq!(node.stop().await.fs.read(segment).unwrap(), damaged);
+}
+
+#[tokio::test]
+async fn the_metadata_keeps_an_embedders_keys() {
+    let node = Setup::new().start().await;
+    let entry = |key: &str, value: Option<&'static str>| (key.to_owned(), value.map(Into::into));
+    let store = node.broker.metadata();
+    store
+        .write(&[entry("own/a", Some("1")), entry("own/b", Some("2")), entry("owner", Some("3"))])
+        .unwrap();
+    store.write(&[entry("own/a", None)]).unwrap();
+    let node = node.crash(SimFileSystem::power_cut_losing_all).await.start().await;
+    assert_eq!(node.broker.metadata().list("own/"), [("b".to_owned(), "2".into())]);
+}
