@@ -41,11 +41,11 @@ pub(crate) fn parse<'a>(
 ) -> Result<&'a [u8], &'a [u8]> {
     let (mut rest, ()) = symbol(b'{')(input).map_err(|_| input)?;
     loop {
-        let Ok((after, (name, (), value))) = (string, symbol(b':'), value).parse(rest) else {
+        let Ok((after, (name, value))) = field(rest) else {
             // An empty header, or a comma before the brace.
             return symbol(b'}')(rest).map(|(body, ())| body).map_err(|_| rest);
         };
-        visit(name.raw, value);
+        visit(name, value);
         match symbol(b',')(after) {
             Ok((next, ())) => rest = next,
             Err(_) => return symbol(b'}')(after).map(|(body, ())| body).map_err(|_| after),
@@ -65,9 +65,27 @@ fn symbol(wanted: u8) -> impl Fn(&[u8]) -> Parsed<'_, ()> {
     }
 }
 
+/// Sequenced with `?`: a tuple of parsers is not inlined, which doubles the cost of a header.
 #[inline(always)]
-fn value(input: &[u8]) -> Parsed<'_, Token<'_>> {
-    string.or(unquoted).parse(input)
+fn field(input: &[u8]) -> Parsed<'_, (&[u8], Token<'_>)> {
+    let (rest, name) = name(input)?;
+    let (rest, value) = string(rest).or_else(|_| unquoted(rest))?;
+    Ok((rest, (name, value)))
+}
+
+/// A field's name and the colon after it.
+#[inline(always)]
+fn name(input: &[u8]) -> Parsed<'_, &[u8]> {
+    // Most names in a delivery are one or two letters. A branch that is predicted lets the
+    // processor start on the value at once, where a search would make it wait.
+    match input {
+        [b'"', b'a'..=b'z', b'"', b':', rest @ ..] => Ok((rest, &input[1..2])),
+        [b'"', b'a'..=b'z', b'a'..=b'z', b'"', b':', rest @ ..] => Ok((rest, &input[1..3])),
+        _ => {
+            let (rest, name) = string(input)?;
+            Ok((symbol(b':')(rest)?.0, name.raw))
+        }
+    }
 }
 
 #[inline(always)]

@@ -6,25 +6,58 @@ use std::fmt;
 use crate::header::{self, Token};
 use crate::{Bookmark, Command, Field, FrameError, Timestamp};
 
-/// Where a field's value lies in the frame. No value starts at 0, so that stands for "absent".
+/// Where a field's value lies in the frame.
 #[derive(Clone, Copy, Default)]
 struct Span {
     start: u32,
     end: u32,
 }
 
+/// How many fields have a [`slot`].
+const SLOTS: usize = 7;
+
+/// The fields of a delivery have their place noted. Any other is searched for when it is asked for:
+/// with a slot for every field, moving a `Message` would cost more than parsing it.
+#[inline(always)]
+const fn slot(field: Field) -> Option<usize> {
+    match field {
+        Field::Topic => Some(0),
+        Field::SubscriptionIds => Some(1),
+        Field::Bookmark => Some(2),
+        Field::Timestamp => Some(3),
+        Field::SowKey => Some(4),
+        Field::CorrelationId => Some(5),
+        Field::Length => Some(6),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+const fn bit(field: Field) -> u64 {
+    1 << field as u32
+}
+
+/// The field that a name and a value give, if any. A `null` counts as absent.
+#[inline(always)]
+fn known_field(name: &[u8], value: Token<'_>) -> Option<Field> {
+    Field::from_name(name).filter(|_| value.quoted || value.raw != b"null")
+}
+
 /// A header and a body, borrowed from the bytes of a frame.
 ///
-/// Parsing only notes where each known field lies. A value is converted when it is asked for, and
-/// copied only if it holds an escape.
+/// Parsing only notes which fields there are and where. A value is converted when it is asked for,
+/// and copied only if it holds an escape.
 #[derive(Clone)]
 pub struct Message<'a> {
     frame: &'a [u8],
     body: &'a [u8],
     command: Command,
-    /// One bit for each field whose value holds an escape.
+    /// For a SOW record, where its own header starts; otherwise 0.
+    record_start: u32,
+    /// A [`bit`] for each field that is there, and for each whose value holds an escape.
+    present: u64,
     escaped: u64,
-    spans: [Span; Field::ALL.len()],
+    spans: [Span; SLOTS],
 }
 
 impl<'a> Message<'a> {
@@ -34,30 +67,30 @@ impl<'a> Message<'a> {
         if u32::try_from(frame.len()).is_err() {
             return Err(FrameError::TooLarge { length: frame.len(), limit: u32::MAX as usize });
         }
-        let spans = [Span::default(); Field::ALL.len()];
-        let mut message = Self { frame, body: frame, command: Command::Unknown, escaped: 0, spans };
-        message.read_header()?;
+        let (command, spans) = (Command::Unknown, [Span::default(); SLOTS]);
+        let mut message =
+            Self { frame, body: frame, command, record_start: 0, present: 0, escaped: 0, spans };
+        message.read_header().map_err(|at| FrameError::BadHeader { at })?;
         Ok(message)
     }
 
-    /// Moves the header at the start of the body into the fields.
-    fn read_header(&mut self) -> Result<(), FrameError> {
-        let Self { frame, body, command, escaped, spans } = self;
+    /// Moves the header at the start of the body into the fields, or says where it is malformed.
+    fn read_header(&mut self) -> Result<(), usize> {
+        let Self { frame, mut present, mut escaped, .. } = *self;
         let offset_of = |part: &[u8]| part.as_ptr().addr() - frame.as_ptr().addr();
-        let rest = header::parse(body, |name, value| {
-            let Some(field) = Field::from_name(name) else { return };
-            if !value.quoted && value.raw == b"null" {
-                return;
+        let rest = header::parse(self.body, |name, value| {
+            let Some(field) = known_field(name, value) else { return };
+            present |= bit(field);
+            escaped = escaped & !bit(field) | if value.escaped { bit(field) } else { 0 };
+            if let Some(slot) = slot(field) {
+                let start = offset_of(value.raw);
+                self.spans[slot] =
+                    Span { start: start as u32, end: (start + value.raw.len()) as u32 };
+            } else if field == Field::Command {
+                self.command = Command::from_name(value.raw);
             }
-            if field == Field::Command {
-                *command = Command::from_name(value.raw);
-            }
-            let start = offset_of(value.raw);
-            spans[field as usize] =
-                Span { start: start as u32, end: (start + value.raw.len()) as u32 };
-            *escaped = *escaped & !(1 << field as u32) | u64::from(value.escaped) << field as u32;
         });
-        *body = rest.map_err(|rest| FrameError::BadHeader { at: offset_of(rest) })?;
+        (self.body, self.present, self.escaped) = (rest.map_err(offset_of)?, present, escaped);
         Ok(())
     }
 
@@ -76,20 +109,34 @@ impl<'a> Message<'a> {
     /// Whether the header has `field`.
     #[inline]
     pub fn has(&self, field: Field) -> bool {
-        self.spans[field as usize].start != 0
+        self.present & bit(field) != 0
     }
 
     #[inline]
     fn raw(&self, field: Field) -> Option<&'a [u8]> {
-        let Span { start, end } = self.spans[field as usize];
-        (start != 0).then(|| &self.frame[start as usize..end as usize])
+        match slot(field).map(|slot| self.spans[slot]) {
+            _ if !self.has(field) => None,
+            Some(Span { start, end }) => Some(&self.frame[start as usize..end as usize]),
+            None => self.search(field, self.record_start).or_else(|| self.search(field, 0)),
+        }
+    }
+
+    /// The last value of `field` in the header that starts at `start`, which has been read before.
+    fn search(&self, field: Field, start: u32) -> Option<&'a [u8]> {
+        let mut found = None;
+        let _ = header::parse(&self.frame[start as usize..], |name, value| {
+            if known_field(name, value) == Some(field) {
+                found = Some(value.raw);
+            }
+        });
+        found
     }
 
     /// A field's value with its escapes undone.
     #[inline]
     pub fn bytes(&self, field: Field) -> Option<Cow<'a, [u8]>> {
         let raw = self.raw(field)?;
-        let escaped = self.escaped >> field as u32 & 1 == 1;
+        let escaped = self.escaped & bit(field) != 0;
         Some(if escaped { Cow::Owned(header::unescape(raw)) } else { Cow::Borrowed(raw) })
     }
 
@@ -179,10 +226,11 @@ pub struct SowRecords<'a> {
 impl<'a> SowRecords<'a> {
     fn read_record(&mut self) -> Result<Message<'a>, FrameError> {
         let mut record = self.batch.clone();
-        record.spans[Field::Length as usize] = Span::default();
+        record.present &= !bit(Field::Length);
         // After an error there is no telling where the next record starts.
         let at = self.batch.frame.len() - std::mem::take(&mut self.batch.body).len();
-        record.read_header()?;
+        record.record_start = at as u32;
+        record.read_header().map_err(|at| FrameError::BadHeader { at })?;
         let length = record.number(Field::Length).and_then(|length| usize::try_from(length).ok());
         let parts = length.and_then(|length| record.body.split_at_checked(length));
         (record.body, self.batch.body) = parts.ok_or(FrameError::BadSowRecord { at })?;

@@ -144,6 +144,15 @@ fn sow_records_inherit_from_the_batch_but_not_from_each_other() {
 }
 
 #[test]
+fn later_value_of_a_field_wins_in_a_header_and_in_a_record() {
+    let frame = r#"{"c":"sow","t":"\t","t":"\\","user_id":"a","user_id":"\u0062"}{"l":0,"user_id":"c"}{"l":0}"#;
+    assert_eq!(&*parse(frame).topic(), b"\\");
+    let users =
+        parse(frame).into_records().map(|record| record.unwrap().text(Field::UserId).unwrap());
+    assert_eq!(users.collect::<Vec<_>>(), ["c", "b"]);
+}
+
+#[test]
 fn sow_record_with_no_usable_length_ends_the_batch_with_an_error() {
     for record in [r#"{"k":"1"}ab"#, r#"{"l":3}ab"#, r#"{"l":18446744073709551615}ab"#] {
         let frame = format!(r#"{{"c":"sow","l":2}}{record}"#);
