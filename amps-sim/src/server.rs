@@ -168,8 +168,12 @@ impl Server {
     async fn serve(&self, mut stream: TcpStream, id: ClientId, wake: &Notify) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let (mut reader, mut writer) = stream.split();
-        let (mut frames, mut out, mut written) = (FrameBuffer::default(), Vec::new(), 0);
+        let (mut frames, mut out, mut written) = (FrameBuffer::default(), Vec::new(), 0_usize);
         loop {
+            // Asked afresh, since the server may have fallen silent during the last read.
+            if frames.has_frame() && !self.world.lock().instances[self.index].faults().silent {
+                self.handle_frames(id, &mut frames).map_err(io::Error::other)?;
+            }
             let (link, faults) = {
                 let mut world = self.world.lock();
                 let now = world.now();
@@ -195,17 +199,15 @@ impl Server {
                     return Ok(());
                 }
             }
-            let unwritten = &out[written..];
+            let unwritten = &out[written..out.len().min(written.saturating_add(piece))];
+            let can_read = !faults.silent && !frames.has_frame();
             tokio::select! {
                 () = wake.notified() => {}
-                count = reader.read(frames.spare()), if !faults.silent => match count? {
+                count = reader.read(frames.spare()), if can_read => match count? {
                     0 => return Ok(()),
-                    count => {
-                        frames.filled(count);
-                        self.handle_frames(id, &mut frames).map_err(io::Error::other)?;
-                    }
+                    count => frames.filled(count),
                 },
-                count = writer.write(&unwritten[..piece.min(unwritten.len())]), if !faults.silent && !unwritten.is_empty() => {
+                count = writer.write(unwritten), if !faults.silent && !unwritten.is_empty() => {
                     written += count?;
                     if written == out.len() {
                         out.clear();

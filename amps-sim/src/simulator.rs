@@ -85,6 +85,8 @@ impl Simulator {
 
     /// Publishes as the client named `publisher`, with its next sequence number. This works while
     /// the server is stopped, and a publisher may move between the two of a pair.
+    ///
+    /// The bookmark identifies the message only if its topic is journaled.
     pub fn publish_as(
         &self,
         publisher: &str,

@@ -2,6 +2,7 @@
 //! involved, so these hold the simulator to the protocol and not to our reading of it elsewhere.
 
 mod connection;
+mod properties;
 mod queue;
 mod replay;
 mod sow;
