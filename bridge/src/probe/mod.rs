@@ -135,7 +135,8 @@ impl Probe<'_> {
         request
     }
 
-    /// A query for a few records of the connector's topic, unless that is known to be a queue.
+    /// A query for a few records of the connector's topic, unless that is known to be a queue. One
+    /// that is a queue after all comes to no harm: the vendor documents such a query as read-only.
     fn query(&self) -> Option<Subscription> {
         let mut request = self.replay_from(Bookmark::NOW);
         (request.command, request.bookmark) = (Command::Sow, None);

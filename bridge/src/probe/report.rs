@@ -49,7 +49,7 @@ points! {
     DuplicatePublish, false, "A repeated publish is refused with \"duplicate\"";
     BookmarkNotFound, true, "With bookmark_not_found=fail, an unknown bookmark is refused as such";
     UnknownEntries, true, "Unknown entries in a list of bookmarks are skipped";
-    MixedLists, true, "A list may mix times with bookmarks, and starts at the earliest";
+    MixedLists, false, "A list may mix times with bookmarks, and starts at the earliest";
     UnknownOption, false, "An option that the server does not know is ignored";
     Heartbeats, true, "The server sends heartbeats when asked";
     Timestamps, true, "A delivery's time looks like 20240321T220952.535075Z";

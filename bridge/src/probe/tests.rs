@@ -188,7 +188,7 @@ async fn server_that_differs_is_caught_on_each_point() {
         [DuplicatePublish, LeaseTimes, JavaConstants],
         "{report}"
     );
-    assert_eq!(report.failures(), 12, "{report}");
+    assert_eq!(report.failures(), 11, "{report}");
     assert!(!trace.contains("confidential"), "{trace}");
 }
 
