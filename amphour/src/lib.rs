@@ -1,1 +1,23 @@
 //! A Kafka broker with a built-in AMPS bridge.
+//!
+//! A [`Server`] is what `amphour serve` runs: the broker, the connectors that feed it, and the
+//! HTTP port that manages them. For a durable log with no server, use the `log-store` crate.
+//!
+//! ```
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let dir = tempfile::tempdir()?;
+//! let server = amphour::Server::start(amphour::ServerConfig::new(dir.path())).await?;
+//! println!("bootstrap.servers={}", server.kafka_address());
+//! server.shutdown().await?;
+//! # Ok(()) }
+//! ```
+
+mod connector_store;
+#[cfg(feature = "http")]
+mod http;
+mod local_partitions;
+mod server;
+
+pub use broker::{Address, Durability, Settings};
+pub use connector_store::environment as connector_environment;
+pub use server::{Server, ServerConfig, ServerError};

@@ -3,7 +3,11 @@
 //! Data goes to standard output and everything else to standard error.
 
 mod amps_sim;
+mod connectors;
+mod demo;
 mod failure;
+mod probe;
+mod serve;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -23,15 +27,24 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the broker and its connectors
+    Serve(serve::Args),
+    /// Run a simulated AMPS server, an order feed, the bridge and the broker in one process
+    Demo(demo::Args),
     /// Run the AMPS simulator alone
     AmpsSim(amps_sim::Args),
+    /// Check connector files, or try their AMPS servers
+    Connectors(connectors::Args),
 }
 
 pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
     start_logging();
     let outcome: Result<(), Failure> = match cli.command {
+        Command::Serve(args) => serve::run(args),
+        Command::Demo(args) => demo::run(args),
         Command::AmpsSim(args) => amps_sim::run(args),
+        Command::Connectors(args) => connectors::run(args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

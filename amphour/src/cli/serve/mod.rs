@@ -1,0 +1,211 @@
+//! `amphour serve`: the broker and its connectors.
+
+mod server_properties;
+
+use std::fs::Permissions;
+use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use amphour::{Address, Durability, Server, ServerConfig, Settings};
+use anyhow::Context;
+use bridge::config::{Providers, check_files};
+use platform::{FileSystem, OsFileSystem};
+use rustix::process::{Resource, Rlimit};
+
+use self::server_properties::ServerProperties;
+use super::Failure;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  \
+    amphour serve source.json\n  \
+    amphour serve --ephemeral --listen 127.0.0.1:0 --ready-file ready.json\n  \
+    amphour serve --data-dir /var/lib/amphour --set num.partitions=6")]
+pub(crate) struct Args {
+    /// Connectors to run: Kafka Connect's JSON, flat JSON or .properties
+    #[arg(value_name = "CONNECTOR_FILE")]
+    connectors: Vec<PathBuf>,
+
+    /// Where the partitions live [default: ./amphour-data]
+    #[arg(long, env = "AMPHOUR_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+
+    /// Use a temporary directory that is removed on exit; the defaults become `--durability os` and
+    /// a free HTTP port
+    #[arg(long, env = "AMPHOUR_EPHEMERAL", value_parser = clap::builder::BoolishValueParser::new())]
+    ephemeral: bool,
+
+    /// Where Kafka clients connect; port 0 picks a free one [default: 127.0.0.1:9092]
+    #[arg(long, env = "AMPHOUR_LISTEN", value_name = "HOST:PORT")]
+    listen: Option<Address>,
+
+    /// What clients are told to connect to [default: the address that each client reached]
+    #[arg(long, env = "AMPHOUR_ADVERTISE", value_name = "HOST:PORT")]
+    advertise: Option<Address>,
+
+    /// Where the Kafka Connect REST API is served [default: 127.0.0.1:8083]
+    #[cfg(feature = "http")]
+    #[arg(long, env = "AMPHOUR_HTTP", value_name = "HOST:PORT|off", value_parser = http_port)]
+    http: Option<HttpPort>,
+
+    /// When a record is acknowledged and shown to consumers [default: disk]
+    #[arg(long, env = "AMPHOUR_DURABILITY", ignore_case = true)]
+    durability: Option<DurabilityArg>,
+
+    /// A Kafka server.properties; flags and --set win over it
+    #[arg(long, env = "AMPHOUR_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// One broker setting by Kafka's name, such as num.partitions=6; repeat the flag for more, or
+    /// put semicolons between them
+    #[arg(long, env = "AMPHOUR_SET", value_name = "KEY=VALUE", value_delimiter = ';', value_parser = setting)]
+    set: Vec<(String, String)>,
+
+    /// Written once serving, with the addresses as JSON: {"kafka":"HOST:PORT","http":"HOST:PORT"}
+    #[arg(long, env = "AMPHOUR_READY_FILE", value_name = "PATH")]
+    ready_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum DurabilityArg {
+    /// Once it is synced to disk, so that it survives a power cut
+    Disk,
+    /// Once the operating system has it, as in Kafka; it survives a crash of the process
+    Os,
+}
+
+#[cfg(feature = "http")]
+#[derive(Clone)]
+struct HttpPort(Option<Address>);
+
+#[cfg(feature = "http")]
+fn http_port(text: &str) -> Result<HttpPort, String> {
+    match text.eq_ignore_ascii_case("off") {
+        true => Ok(HttpPort(None)),
+        false => {
+            text.parse().map(|address| HttpPort(Some(address))).map_err(|e| format!("{e}, or off"))
+        }
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').ok_or("expected KEY=VALUE, such as num.partitions=6")?;
+    Ok((key.trim().into(), value.into()))
+}
+
+pub(crate) fn run(args: Args) -> Result<(), Failure> {
+    if args.ephemeral && args.data_dir.is_some() {
+        return Err(Failure::usage("--ephemeral makes its own directory; drop it or --data-dir"));
+    }
+    let temporary = args.ephemeral.then(temporary_directory).transpose()?;
+    let config = configure(&args, temporary.as_ref().map(|dir| dir.path()))?;
+    raise_descriptor_limit();
+
+    super::runtime()?.block_on(async {
+        let interrupted = super::interrupted()?;
+        let data_dir = config.broker.data_dir.clone();
+        let is_new = !data_dir.exists();
+        let server = Server::start(config).await?;
+        if is_new {
+            // It will hold the AMPS passwords of connectors that are made over REST.
+            let _ = std::fs::set_permissions(&data_dir, Permissions::from_mode(0o700));
+        }
+        let announced = announce(&server, &data_dir, args.ready_file.as_deref());
+        if announced.is_ok() {
+            interrupted.await;
+            tracing::info!("stopping");
+            // It would send whoever reads it next to a port that is closed.
+            let _ = args.ready_file.map(std::fs::remove_file);
+        }
+        shut_down(server).await?;
+        Ok(announced?)
+    })
+}
+
+/// A second signal gives up on a clean stop, which a stalled disk could hold up for ever.
+pub(super) async fn shut_down(server: Server) -> Result<(), Failure> {
+    let interrupted_again = super::interrupted()?;
+    tokio::select! {
+        stopped = server.shutdown() => Ok(stopped?),
+        () = interrupted_again => {
+            tracing::warn!("stopping at once; the next start recovers as after a crash");
+            std::process::exit(1)
+        }
+    }
+}
+
+pub(super) fn temporary_directory() -> anyhow::Result<tempfile::TempDir> {
+    let made = tempfile::Builder::new().prefix("amphour-").tempdir();
+    made.context("cannot make a temporary directory; set TMPDIR to one that can be written")
+}
+
+pub(super) fn loopback(port: u16) -> Address {
+    SocketAddr::from(([127, 0, 0, 1], port)).into()
+}
+
+/// Checks everything that can be checked before the data directory is touched.
+fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Failure> {
+    let file = args.config.as_deref().map(ServerProperties::read).transpose();
+    let file = file.map_err(Failure::usage)?.unwrap_or_default();
+    let data_dir = temporary.or(args.data_dir.as_deref()).or(file.data_dir.as_deref());
+    let mut config = ServerConfig::new(data_dir.unwrap_or(Path::new("amphour-data")));
+
+    // An address to advertise goes with the listener that it was written for.
+    (config.listen, config.advertise) = match args.listen.clone() {
+        Some(listen) => (listen, args.advertise.clone()),
+        None => (file.listen.unwrap_or(loopback(9092)), args.advertise.clone().or(file.advertise)),
+    };
+    if let Some(address) = &config.advertise
+        && (address.port == 0 || matches!(&*address.host, "0.0.0.0" | "::"))
+    {
+        return Err(Failure::usage(format_args!(
+            "cannot advertise {address}: clients could not connect to it; give their way to this \
+             broker, or leave it out"
+        )));
+    }
+    #[cfg(feature = "http")]
+    {
+        let default = HttpPort(Some(loopback(if args.ephemeral { 0 } else { 8083 })));
+        config.http = args.http.clone().unwrap_or(default).0;
+    }
+    config.broker.durability = match (args.durability, args.ephemeral) {
+        (Some(DurabilityArg::Disk), _) | (None, false) => Durability::Disk,
+        (Some(DurabilityArg::Os), _) | (None, true) => Durability::Os,
+    };
+
+    let settings = file.settings.iter().chain(&args.set).map(|(key, value)| (&**key, &**value));
+    config.providers = Providers::from_settings(settings.clone()).map_err(Failure::usage)?;
+    let settings = settings.filter(|(key, _)| !Providers::is_setting(key));
+    config.broker.settings = Settings::new(settings).map_err(Failure::usage)?;
+
+    let mut environment = amphour::connector_environment(&config.broker.data_dir);
+    environment.providers = config.providers.clone();
+    config.connectors = check_files(&args.connectors, &environment).map_err(|problems| {
+        Failure::usage(format_args!("these connectors cannot run:\n{problems}"))
+    })?;
+    Ok(config)
+}
+
+/// The usual soft limit of 1024 is for programs that use `select`. The JVM raises it too.
+fn raise_descriptor_limit() {
+    let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
+    // Where this is refused, the log keeps within the limit that there is.
+    let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
+fn announce(server: &Server, data_dir: &Path, ready_file: Option<&Path>) -> anyhow::Result<()> {
+    let (kafka, http) = (server.kafka_address(), server.http_address());
+    if let Some(path) = ready_file {
+        let ready = serde_json::json!({ "kafka": kafka, "http": http });
+        OsFileSystem::new()
+            .write_atomic(path, format!("{ready}\n").as_bytes())
+            .with_context(|| format!("cannot write the ready file {}", path.display()))?;
+    }
+    let rest = http.map(|http| format!(", REST on http://{http}/")).unwrap_or_default();
+    tracing::info!("ready: Kafka on {kafka}{rest}, data in {}", data_dir.display());
+    if [kafka].into_iter().chain(http).any(|address| !address.ip().is_loopback()) {
+        tracing::warn!("there is no authentication: whoever can reach these ports has full access");
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! The routes of Kafka Connect's REST API. A handler only translates; the worker decides.
+
+mod connectors;
+mod offsets;
+mod plugins;
+mod replies;
+
+use std::sync::Arc;
+
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use serde_json::{Value, json};
+
+use super::Api;
+use super::error::ApiError;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+type State = axum::extract::State<Arc<Api>>;
+type Reply<T = Json<Value>> = Result<T, ApiError>;
+
+pub(super) fn routes() -> Router<Arc<Api>> {
+    let routes = [
+        ("/health", get(health)),
+        ("/connectors", get(connectors::list).post(connectors::create)),
+        ("/connectors/{name}", get(connectors::info).delete(connectors::delete)),
+        (
+            "/connectors/{name}/config",
+            get(connectors::config).put(connectors::put).patch(connectors::patch),
+        ),
+        ("/connectors/{name}/status", get(connectors::status)),
+        ("/connectors/{name}/pause", put(connectors::pause)),
+        ("/connectors/{name}/resume", put(connectors::resume)),
+        ("/connectors/{name}/stop", put(connectors::stop)),
+        ("/connectors/{name}/restart", post(connectors::restart)),
+        ("/connectors/{name}/tasks", get(connectors::tasks)),
+        ("/connectors/{name}/tasks/{task}/status", get(connectors::task_status)),
+        ("/connectors/{name}/tasks/{task}/restart", post(connectors::restart_task)),
+        ("/connectors/{name}/topics", get(connectors::topics)),
+        ("/connectors/{name}/topics/reset", put(connectors::reset_topics)),
+        (
+            "/connectors/{name}/offsets",
+            get(offsets::read).patch(offsets::alter).delete(offsets::reset),
+        ),
+        ("/connector-plugins", get(plugins::list)),
+        ("/connector-plugins/{class}/config", get(plugins::config)),
+        ("/connector-plugins/{class}/config/validate", put(plugins::validate)),
+    ];
+    // Connect ignores a trailing slash, and many a tutorial posts to `/connectors/`.
+    routes.into_iter().fold(Router::new().route("/", get(root)), |router, (path, methods)| {
+        router.route(&format!("{path}/"), methods.clone()).route(path, methods)
+    })
+}
+
+async fn root(api: State) -> Json<Value> {
+    Json(json!({ "version": VERSION, "commit": "unknown", "kafka_cluster_id": api.cluster_id }))
+}
+
+/// The port is served only once the broker and the connectors have started.
+async fn health() -> Json<Value> {
+    Json(json!({ "status": "healthy", "message": "amphour has started and takes requests" }))
+}

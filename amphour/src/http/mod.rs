@@ -1,0 +1,46 @@
+//! The HTTP port, which speaks Kafka Connect's REST API.
+
+mod connect;
+mod error;
+mod request;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::middleware::map_response;
+use bridge::worker::Worker;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+/// How long requests in progress get to finish, so that a stalled client cannot hold up an exit.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+
+/// What the handlers share.
+struct Api {
+    worker: Worker,
+    cluster_id: String,
+    /// The listener's address, which is how Connect names a worker.
+    worker_id: String,
+}
+
+/// Answers requests until `shutdown` is cancelled.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    worker: Worker,
+    cluster_id: String,
+    shutdown: CancellationToken,
+) -> io::Result<()> {
+    let api = Arc::new(Api { worker, cluster_id, worker_id: listener.local_addr()?.to_string() });
+    let routes = connect::routes().layer(map_response(error::in_connects_form)).with_state(api);
+    let serving =
+        axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let out_of_time = async {
+        shutdown.cancelled().await;
+        tokio::time::sleep(SHUTDOWN_GRACE).await;
+    };
+    tokio::select! {
+        outcome = serving => outcome,
+        () = out_of_time => Ok(()),
+    }
+}
