@@ -1,13 +1,15 @@
 """The amphour binary."""
 
 import json
+import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from harness.amps import Publisher
 from harness.paths import amphour_binary
 from harness.process import Process, Processes
-from harness.waiting import free_port, is_listening
+from harness.waiting import PATIENCE, free_port
 
 
 class Amphour:
@@ -108,21 +110,43 @@ class Broker:
 
 
 class AmpsSim:
-    """`amphour amps-sim`. It keeps its port from one start to the next."""
+    """`amphour amps-sim`. It keeps its port from one start to the next.
+
+    `ready` is its ready file, which has `replica_uri` if it was started with `--replica`.
+    """
 
     process: Process
+    ready: dict[str, str]
 
     def __init__(self, amphour: Amphour, args: Sequence[object], port: int) -> None:
         self.args = list(args)
         self.port = port
         self.uri = f"tcp://127.0.0.1:{port}/amps/json"
         self._amphour = amphour
+        self._ready_file = amphour.processes.new_directory("amps-sim") / "ready.json"
 
     def start(self) -> None:
+        self._ready_file.unlink(missing_ok=True)
         self.process = self._amphour.start(
-            "amps-sim", f"--listen=127.0.0.1:{self.port}", *self.args
+            "amps-sim",
+            f"--listen=127.0.0.1:{self.port}",
+            "--control=127.0.0.1:0",
+            f"--ready-file={self._ready_file}",
+            *self.args,
         )
-        self.process.wait_until(lambda: is_listening(self.port), "the simulator's port")
+        self.process.wait_until(self._ready_file.exists, "the simulator's ready file")
+        self.ready = json.loads(self._ready_file.read_text())
+
+    def control(self, do: str, **fields: object) -> Any:
+        """Makes a control request, such as `control("drop", after=100)`, and returns its answer."""
+        port = int(self.ready["control"].rpartition(":")[2])
+        with socket.create_connection(("127.0.0.1", port), timeout=PATIENCE) as connection:
+            connection.sendall(json.dumps({"do": do, **fields}).encode() + b"\n")
+            with connection.makefile("rb") as answers:
+                answer = json.loads(answers.readline())
+        if "error" in answer:
+            raise ValueError(answer["error"])
+        return answer["ok"]
 
     def kill(self) -> None:
         self.process.kill()
