@@ -1,0 +1,89 @@
+//! `amphour connectors`: work with connector files.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use bridge::config::{
+    BookmarkStore, Environment, Settings, SourceConfig, Subscription, check_files,
+};
+
+use super::Failure;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Check connector files as `serve` would, without connecting to anything
+    Validate {
+        /// Connect's JSON, flat JSON or .properties
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Test a connector's AMPS servers against what the bridge assumes; it publishes nothing and
+    /// takes nothing from a queue
+    Probe(super::probe::Args),
+}
+
+pub(crate) fn run(args: Args) -> Result<(), Failure> {
+    // No file's validity depends on where the data directory is.
+    let environment = amphour::connector_environment(Path::new("amphour-data"));
+    match args.command {
+        Command::Validate { files } => validate(&files, &environment),
+        Command::Probe(args) => super::probe::run(&args, &environment),
+    }
+}
+
+fn validate(files: &[PathBuf], environment: &Environment) -> Result<(), Failure> {
+    // A reader that has gone away must not change the exit status, which is the verdict.
+    let (mut out, mut err) = (io::stdout(), io::stderr());
+    let mut valid = Vec::new();
+    for file in files {
+        let outcome = Settings::read_file(file).and_then(|settings| settings.check(environment));
+        let problems =
+            outcome.as_ref().map_or_else(|problems| problems, |checked| &checked.warnings);
+        if !problems.is_empty() {
+            let _ = writeln!(err, "{problems}");
+        }
+        if let Ok(checked) = outcome {
+            let _ = writeln!(out, "{}: ok: {}", file.display(), summary(&checked.source));
+            valid.push(file);
+        }
+    }
+    // Only a warning, since the files may well be meant for different processes.
+    if let Err(conflicts) = check_files(&valid, environment) {
+        let _ =
+            writeln!(err, "warning: one amphour cannot serve these files together:\n{conflicts}");
+    }
+    match files.len() - valid.len() {
+        0 => Ok(()),
+        invalid => {
+            Err(Failure::usage(format!("{invalid} of {} connector files cannot run", files.len())))
+        }
+    }
+}
+
+/// What the file asks for, in words, so that a key that was left out shows.
+fn summary(config: &SourceConfig) -> String {
+    let how = match &config.subscription {
+        Subscription::Bookmark(bookmark) if bookmark.store == BookmarkStore::Memory => {
+            "from a bookmark that a restart forgets"
+        }
+        Subscription::Bookmark(_) => "from a stored bookmark",
+        Subscription::Queue(_) => "as a queue",
+        Subscription::Plain if config.command.has_snapshot() => "from a snapshot",
+        Subscription::Plain => "only while connected",
+    };
+    let servers: Vec<_> = config.uris.iter().map(|uri| uri.address()).collect();
+    let tasks =
+        if config.tasks == 1 { String::new() } else { format!(", in {} tasks", config.tasks) };
+    format!(
+        "{:?} reads {:?} at {} {how}{tasks}",
+        config.name,
+        config.amps_topic,
+        servers.join(" or ")
+    )
+}
