@@ -51,16 +51,18 @@ class Publisher:
         cid = str(self._commands)
         self._stream.write(frame({**header, "cid": cid, "a": "processed"}, body))
         self._stream.flush()
-        while (ack := self._next_header()).get("cid") != cid:
+        while (ack := self.receive()[0]).get("cid") != cid:
             pass
         if ack.get("status") != "success":
             raise ConnectionError(f"the server refused {header['c']}: {ack}")
         return ack
 
-    def _next_header(self) -> dict[str, Any]:
+    def receive(self) -> tuple[dict[str, Any], bytes]:
+        """The header and body of the next frame, such as a delivery to a subscription."""
         prefix = self._stream.read(4)
         if len(prefix) < 4:
             raise ConnectionError("the server closed the connection")
         message = self._stream.read(int.from_bytes(prefix))
-        header: dict[str, Any] = json.JSONDecoder().raw_decode(message.decode(errors="replace"))[0]
-        return header
+        text = message.decode(errors="replace")
+        header, end = json.JSONDecoder().raw_decode(text)
+        return header, message[len(text[:end].encode()) :]
