@@ -338,7 +338,7 @@ impl<'a> Run<'a> {
         }
         let news = counters.messages + counters.filtered + counters.skipped;
         self.subscriber.connection.brought_news |= news > 0;
-        self.checkpointer.count(news);
+        self.checkpointer.count(news + counters.duplicates);
         if let Some(why) = intake.last_skipped.take() {
             self.task.report.trouble(format_args!("passed over a message: {why}"));
         }
