@@ -9,6 +9,7 @@
 mod broker;
 mod config;
 mod connection;
+mod coordinator;
 mod error;
 mod handlers;
 mod identity;

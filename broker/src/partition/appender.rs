@@ -28,13 +28,17 @@ impl Appender {
     pub fn append(&self, batch: Batch) -> Pending {
         let shared = &self.partition.0;
         match ValidBatch::new(batch, &shared.log.config(), shared.clock.wall_ms()) {
-            Ok(batch) => self.partition.enqueue(Work::Append(batch), Some(self.chain.clone())),
+            Ok(batch) => self.append_valid(batch),
             Err(rejection) => {
                 // What is already queued comes before the hole, and may still be stored.
                 drop(self.partition.enqueue(Work::Break, Some(self.chain.clone())));
                 Pending::ready(Err(rejection.into()))
             }
         }
+    }
+
+    pub(crate) fn append_valid(&self, batch: ValidBatch) -> Pending {
+        self.partition.enqueue(Work::Append(batch), Some(self.chain.clone()))
     }
 
     /// Shuts out the producer's earlier epochs until the process ends, and uses no offset. It
