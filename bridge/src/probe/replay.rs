@@ -22,6 +22,8 @@ struct Sample {
     /// As written, whether or not they are two numbers.
     bookmarks: Vec<String>,
     deliveries: usize,
+    /// Whether the replay reached the end of the log.
+    completed: bool,
     names: BTreeSet<String>,
     /// The first thing that a delivery lacked.
     lacked: Option<&'static str>,
@@ -35,9 +37,10 @@ impl Sample {
     async fn take(link: &mut Link<'_>, size: usize) -> Result<Self, ProbeError> {
         let (deadline, mut sample) = (Instant::now() + PATIENCE, Self::default());
         while sample.deliveries < size
+            && !sample.completed
             && let Some(frame) = link.next(deadline).await?
-            && !frame.is_ack("completed")
         {
+            sample.completed = frame.is_ack("completed");
             let message = frame.message();
             if !matches!(message.command(), Command::Ack | Command::Heartbeat) {
                 sample.names.extend(frame.field_names());
@@ -173,7 +176,12 @@ impl Probe<'_> {
         if self.version.has_bookmark_not_found() {
             request.options.set("bookmark_not_found", "fail");
         }
-        Ok(match self.sample(&request, 1).await?.as_ref().map(|sample| sample.bookmarks.first()) {
+        let sample = self.sample(&request, 1).await?;
+        // A rare topic in a long log can take a while, which says nothing about the list.
+        if sample.as_ref().is_ok_and(|sample| sample.deliveries == 0 && !sample.completed) {
+            return Ok(Finding::not_seen(format!("{list} brought nothing in {PATIENCE:?}")));
+        }
+        Ok(match sample.as_ref().map(|sample| sample.bookmarks.first()) {
             Ok(Some(start)) if start == expected => {
                 Finding::judged(true, format!("{list} started where it should"))
             }

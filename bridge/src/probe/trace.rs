@@ -86,7 +86,7 @@ impl Trace {
         if !body.is_empty() {
             let _ = write!(line, " + {} bytes", body.len());
         }
-        if message.command() == Command::Sow {
+        if message.command() == Command::Sow && !body.is_empty() {
             // Only sizes: were the layout not as assumed, a record's "header" would be a body.
             let sizes = message
                 .into_records()
