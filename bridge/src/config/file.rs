@@ -23,9 +23,7 @@ impl Settings {
         let read = || {
             let bytes = read_bounded(path).map_err(|cause| Problem::error(None, None, cause))?;
             let text = decode(&bytes)?;
-            // No key starts with one of these, so the author meant JSON and wants JSON's error.
-            let is_json = text.trim_start().starts_with(['{', '[', '/', '"']);
-            if is_json { from_json(&text) } else { from_properties(&text) }
+            if is_meant_as_json(&text) { from_json(&text) } else { from_properties(&text) }
         };
         let settings = read().map_err(|problem| Problems::new(Some(path), vec![problem]))?;
         Ok(Self { file: Some(path.to_owned()), ..settings })
@@ -63,6 +61,14 @@ fn decode(bytes: &[u8]) -> Result<String, Problem> {
     Ok(text)
 }
 
+/// Almost any text passes for `.properties`, so broken JSON would get a page of unknown keys
+/// instead of the line of its fault. No key starts with one of these characters.
+fn is_meant_as_json(text: &str) -> bool {
+    let mut lines = text.split(['\r', '\n']).map(str::trim_start);
+    let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '!']));
+    first.is_some_and(|line| line.starts_with(['{', '[', '/', '"', '`']))
+}
+
 pub(super) fn too_many_keys() -> Problem {
     Problem::error(
         None,
@@ -76,7 +82,13 @@ fn from_properties(text: &str) -> Result<Settings, Problem> {
     for (index, entry) in properties::entries(text).enumerate() {
         match entry {
             _ if index == MAX_KEYS => return Err(too_many_keys()),
-            Ok(entry) => settings.read_entry(&entry.key, Some(entry.value), entry.line),
+            Ok(properties::Entry { key, value, line, .. }) => {
+                if matches!(value.trim().as_bytes(), [b'"', .., b'"']) {
+                    let message = "keeps its quotes, since this is not JSON; remove them unless they are meant";
+                    settings.problems.push(Problem::warning(Some(line), Some(&key), message));
+                }
+                settings.read_entry(&key, Some(value), line);
+            }
             Err(properties::Error::BadEscape { line }) => {
                 let message = r"\u must be followed by the four hex digits of a character; write a backslash as \\";
                 settings.problems.push(Problem::error(Some(line), None, message));

@@ -34,15 +34,6 @@ pub(super) fn split_list(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// The candidate that takes the fewest keystrokes to reach from `text`.
-pub(super) fn nearest<'c>(text: &str, candidates: impl IntoIterator<Item = &'c str>) -> &'c str {
-    let text: String = text.to_lowercase().chars().take(64).collect();
-    let likeness =
-        |candidate: &str| strsim::normalized_damerau_levenshtein(&text, &candidate.to_lowercase());
-    let scored = candidates.into_iter().map(|candidate| (likeness(candidate), candidate));
-    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map_or("", |(_, candidate)| candidate)
-}
-
 impl<'a> Reader<'a> {
     pub(super) fn new(settings: &'a Settings, providers: &Providers) -> Self {
         let mut reader = Self {

@@ -164,11 +164,11 @@ fn name(reader: &mut Reader) -> String {
             key,
             "cannot hold a placeholder, since positions are stored under it; write the name itself",
         );
-    } else if name.contains(char::is_control) || name.len() > 255 {
+    } else if name.contains(char::is_control) || name.len() > 255 || name == "." || name == ".." {
         reader.reject(
             key,
             &name,
-            "has a control character or more than 255 bytes; choose a plainer name",
+            "cannot be part of a URL or a log line; use up to 255 bytes, with no control character",
         );
     }
     name

@@ -2,7 +2,7 @@
 //! the records or their safety is an error, and the others are warnings.
 
 use crate::config::keys::{self, ROUTER_KEYS, SOURCE_KEYS};
-use crate::config::reader::{Reader, nearest, split_list};
+use crate::config::reader::{Reader, split_list};
 
 /// How Kafka Connect's own keys start.
 const CONNECT_KEYS: &[&str] = &[
@@ -69,14 +69,21 @@ fn warning(reader: &Reader, name: &str) -> String {
         if !split_list(listed).any(|listed| listed == alias) {
             return format!("has no effect until {alias} is listed in transforms");
         }
-        let nearest =
-            nearest(key, ROUTER_KEYS.iter().chain([&keys::TRANSFORM_TYPE]).map(|key| key.name));
-        return format!(
-            "is not a known key and has no effect; the nearest is transforms.{alias}.{nearest}"
-        );
+        let known = ROUTER_KEYS.iter().chain([&keys::TRANSFORM_TYPE]);
+        return unknown(key, known.map(|key| key.name), &format!("transforms.{alias}."));
     }
-    format!(
-        "is not a known key and has no effect; the nearest is {}",
-        nearest(name, SOURCE_KEYS.iter().map(|key| key.name))
-    )
+    unknown(name, SOURCE_KEYS.iter().map(|key| key.name), "")
+}
+
+fn unknown<'k>(name: &str, known: impl Iterator<Item = &'k str>, prefix: &str) -> String {
+    /// Below this share of letters in common, a suggestion would only mislead.
+    const LEAST_LIKENESS: f64 = 0.35;
+    let typed: String = name.to_lowercase().chars().take(64).collect();
+    let scored =
+        known.map(|key| (strsim::normalized_damerau_levenshtein(&typed, &key.to_lowercase()), key));
+    let advice = match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((LEAST_LIKENESS.., key)) => format!("the nearest is {prefix}{key}"),
+        _ => "remove it".to_owned(),
+    };
+    format!("is not a known key and has no effect; {advice}")
 }

@@ -82,6 +82,13 @@ fn file_means_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn quotes_round_a_properties_value_stay_as_in_java_with_a_warning() {
+    let checked = load(&Files::new().connector("c", &[("key", "\"all\"")]));
+    assert_eq!(checked.source.key, RecordKey::Fixed("\"all\"".to_owned()));
+    assert!(checked.warnings.to_string().contains("c:6: warning: key: keeps its quotes"));
+}
+
+#[test]
 fn reply_saved_from_connect_is_a_connector_file() {
     let files = Files::new();
     let reply = CLEAN.replace(
@@ -152,6 +159,8 @@ fn file_that_is_no_connector_gets_one_message() {
     for (content, start) in [
         (CLEAN.replace("\"500\"", "\"500\",").as_bytes(), "c:12: this is not JSON"),
         (format!("// Orders\n{CLEAN}").as_bytes(), "c:1: this is not JSON"),
+        (format!("# Orders\n{CLEAN}").as_bytes(), "c:1: this is not JSON"),
+        (format!("```json\n{CLEAN}```").as_bytes(), "c:1: this is not JSON"),
         (&CLEAN.as_bytes()[..40], "c:4: this is not JSON: EOF"),
         (format!("[{CLEAN}]").as_bytes(), "c:1: this is not one JSON object"),
         (b"\"tcp://u:hunter2@a:1\"", "c:1: this is not one JSON object"),

@@ -48,6 +48,7 @@ fn bad_value_is_named_with_the_good_ones() {
         ("taskFilter", "/id MOD 2 = %d", &["two %d"]),
         ("keyField", "$.id", &["/order/id"]),
         ("name", "a\u{1b}[2J", &["control character"]),
+        ("name", "..", &["URL"]),
         ("topic.creation.default.partitions", "0", &["1 or more"]),
         ("errors.deadletterqueue.topic.name", "a/b", &["not a topic name"]),
         ("errors.deadletterqueue.topic.name", "__amphour_positions", &["internal"]),
@@ -175,6 +176,7 @@ fn unknown_key_is_a_warning_with_the_nearest_known_key() {
     ] {
         assert_warning(&[(typed, "1")], typed, &[&format!("the nearest is {nearest}")]);
     }
+    assert_warning(&[("zzz", "1")], "zzz", &["remove it"]);
 }
 
 #[test]
