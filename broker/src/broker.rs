@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use log_store::{Commit, LogName, Store, StoreOptions};
+use log_store::{Commit, LogName, Store};
 
 use crate::identity::Identity;
 use crate::metadata::{self, MetadataStore};
@@ -27,16 +27,13 @@ impl Broker {
     /// Partitions can be used at once. Retention and compaction start only with
     /// [`serve`](Self::serve), so that [holds](crate::Partition::hold) can be placed first.
     pub fn open(config: Config) -> Result<Arc<Self>, OpenError> {
-        let mut options = StoreOptions::default();
+        let mut options = config.settings.store.clone();
         options.fs = Arc::clone(&config.fs);
         options.clock = Arc::clone(&config.clock);
         options.commit = match config.durability {
             Durability::Disk => Commit::OnSync,
             Durability::Os => Commit::OnWrite,
         };
-        options
-            .apply_broker_settings(|name| config.settings.given(name).map(str::to_owned))
-            .map_err(log_store::Error::from)?;
 
         // The other logs cannot be opened until this one has told us their settings.
         let name = LogName::new(metadata::TOPIC, 0)?;

@@ -97,12 +97,18 @@ impl From<Rejection> for Refusal {
     }
 }
 
+impl From<log_store::ConfigError> for Refusal {
+    fn from(error: log_store::ConfigError) -> Self {
+        Self::new(ErrorCode::INVALID_CONFIG, error)
+    }
+}
+
 impl From<log_store::Error> for Refusal {
     fn from(error: log_store::Error) -> Self {
         use log_store::Error;
         let code = match error {
             Error::Rejected(rejection) => return rejection.into(),
-            Error::Config(_) => ErrorCode::INVALID_CONFIG,
+            Error::Config(error) => return error.into(),
             Error::OffsetOutOfRange { .. } => ErrorCode::OFFSET_OUT_OF_RANGE,
             Error::InvalidName(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
             Error::Exists(_) => ErrorCode::TOPIC_ALREADY_EXISTS,

@@ -10,6 +10,7 @@ mod broker;
 mod config;
 mod connection;
 mod coordinator;
+mod dynamic;
 mod error;
 mod handlers;
 mod identity;

@@ -7,9 +7,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
-use std::sync::Arc;
 
-use log_store::{ConfigError, LogConfig, Setting, StoreOptions};
+use log_store::{ConfigError, LogConfig, Setting, SettingKind, StoreOptions};
 
 /// A setting is unknown, or cannot have this value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -39,7 +38,7 @@ macro_rules! settings {
         #[derive(Debug, Clone)]
         pub struct Settings {
             given: BTreeMap<String, String>,
-            pub(crate) topic_defaults: Arc<LogConfig>,
+            pub(crate) store: StoreOptions,
             $(pub(crate) $field: $type,)*
         }
 
@@ -48,12 +47,22 @@ macro_rules! settings {
         impl Settings {
             fn read(given: BTreeMap<String, String>) -> Result<Self, ConfigError> {
                 let lookup = |name: &str| given.get(name).cloned();
-                StoreOptions::default().apply_broker_settings(lookup)?;
+                LogConfig::from_broker_settings(lookup)?;
+                let mut store = StoreOptions::default();
+                store.apply_broker_settings(lookup)?;
                 Ok(Self {
-                    topic_defaults: Arc::new(LogConfig::from_broker_settings(lookup)?),
+                    store,
                     $($field: parse(&given, $name, $range)?.unwrap_or($default),)*
                     given,
                 })
+            }
+
+            /// The name, type and value of each setting that cannot change after the start.
+            pub(crate) fn fixed(&self) -> impl Iterator<Item = (&'static str, SettingKind, String)> {
+                let own = [$(($name, kind_of(stringify!($type)), self.$field.to_string())),*];
+                own.into_iter().chain(self.store.broker_settings().into_iter().map(|(name, value)| {
+                    (name, kind_of(if value.parse::<bool>().is_ok() { "bool" } else { "i64" }), value)
+                }))
             }
         }
     };
@@ -63,6 +72,7 @@ settings! {
     "auto.create.topics.enable", auto_create_topics: bool = true, false..=true;
     "connections.max.idle.ms", connections_max_idle_ms: i64 = 600_000, -1..=i64::MAX;
     "default.replication.factor", default_replication_factor: i16 = 1, 1..=i16::MAX;
+    "delete.topic.enable", delete_topics: bool = true, false..=true;
     "fetch.max.bytes", fetch_max_bytes: usize = 55 << 20, 1024..=i32::MAX as usize;
     // -1 takes the id that the data directory already has, or 1 in a new one.
     "node.id", node_id: i32 = -1, -1..=i32::MAX;
@@ -91,6 +101,11 @@ impl Settings {
         OWN_NAMES.iter().copied().chain(topic_defaults).chain(maintenance)
     }
 
+    /// The value of a setting that cannot change after the start.
+    pub(crate) fn value(&self, name: &str) -> Option<String> {
+        self.fixed().find(|(other, ..)| *other == name).map(|(.., value)| value)
+    }
+
     /// The value that was given for a setting, as opposed to its default.
     pub(crate) fn given(&self, name: &str) -> Option<&str> {
         self.given.get(name).map(String::as_str)
@@ -100,6 +115,14 @@ impl Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self::read(BTreeMap::new()).expect("the defaults are valid")
+    }
+}
+
+fn kind_of(rust_type: &str) -> SettingKind {
+    match rust_type {
+        "bool" => SettingKind::Boolean,
+        "i64" | "u64" => SettingKind::Long,
+        _ => SettingKind::Int,
     }
 }
 
@@ -138,7 +161,8 @@ mod tests {
         ];
         let settings = Settings::new(given).unwrap();
         assert_eq!((settings.num_partitions, settings.auto_create_topics), (6, false));
-        assert_eq!(settings.topic_defaults.retention_ms, 7_200_000);
+        let defaults = crate::dynamic::BrokerOverrides::default().topic_defaults(&settings);
+        assert_eq!(defaults.unwrap().retention_ms, 7_200_000);
     }
 
     #[test]

@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use self::inbox::Inbox;
 pub(crate) use self::outbox::Outbox;
 use self::pipeline::Pipeline;
-use crate::handlers::{self, Context};
+use crate::handlers::{self, Context, FetchSessions};
 use crate::{Address, Broker, Refusal};
 
 /// Stands in for a timeout that is switched off.
@@ -37,6 +37,7 @@ pub(crate) struct Session {
     pub(crate) advertised: Address,
     /// The client has gone or the broker is stopping, so a request that is waiting should answer.
     pub(crate) closing: CancellationToken,
+    pub(crate) fetches: FetchSessions,
 }
 
 /// Why the broker ends a connection.
@@ -64,7 +65,11 @@ pub(crate) async fn serve(
     let outcome = async {
         socket.set_nodelay(true)?;
         let advertised = advertised.map_or_else(|| socket.local_addr().map(Address::from), Ok)?;
-        let mut connection = Connection::new(broker, socket, Session { advertised, closing });
+        let mut connection = Connection::new(
+            broker,
+            socket,
+            Session { advertised, closing, fetches: FetchSessions::default() },
+        );
         let outcome = connection.run().await;
         // However it ended, the requests before that point get their replies.
         outcome.and(connection.finish_produces().await)

@@ -14,7 +14,7 @@ pub(super) async fn handle(
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let mut response = CreatePartitionsResponse::default();
-    for (topic, mut outcome) in once_each(request.topics, |topic| &topic.name) {
+    for (topic, mut outcome) in once_each(request.topics, |topic| topic.name.clone()) {
         if outcome.is_ok() {
             outcome = grow(cx.broker, &topic, request.validate_only).await;
         }
@@ -32,7 +32,7 @@ async fn grow(
     asked: &RequestTopic,
     validate_only: bool,
 ) -> Result<(), Refusal> {
-    let topic = broker.topics.by_name(&asked.name)?;
+    let topic = broker.existing_topic(&asked.name)?;
     // Their keys are placed by the partition count.
     if topics::is_internal(&asked.name) {
         refuse!(

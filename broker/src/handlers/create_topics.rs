@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use kafka_proto::messages::common::config_source;
 use kafka_proto::messages::create_topics::{RequestTopic, ResponseConfig, ResponseTopic};
 use kafka_proto::messages::{CreateTopicsRequest, CreateTopicsResponse};
-use kafka_proto::{ErrorCode, Str, TopicId};
-use log_store::LogConfig;
+use kafka_proto::{ErrorCode, TopicId};
 
 use super::{Context, once_each};
 use crate::error::refuse;
@@ -23,7 +21,7 @@ pub(super) async fn handle(cx: &Context<'_>, request: CreateTopicsRequest) -> Cr
     let too_many = request.topics.iter().map(count).sum::<i64>() > MAX_NEW_PARTITIONS.into();
 
     let mut response = CreateTopicsResponse::default();
-    for (topic, unique) in once_each(request.topics, |topic| &topic.name) {
+    for (topic, unique) in once_each(request.topics, |topic| topic.name.clone()) {
         let name = topic.name.clone();
         let outcome = match unique {
             Ok(()) if too_many => Err(Refusal::new(
@@ -52,18 +50,9 @@ async fn create(
         true => Definition { id: TopicId::ZERO, ..broker.define_topic(&new)? },
         false => broker.create_topic(new).await?.definition.clone(),
     };
-    let settings = &broker.config.settings;
-    let config = definition.config(settings).map_err(log_store::Error::from)?;
-    let configs = LogConfig::settings().iter().map(|setting| {
-        let source = if definition.settings.contains_key(setting.name) {
-            config_source::TOPIC
-        } else if setting.broker_names().any(|name| settings.given(name).is_some()) {
-            config_source::STATIC_BROKER
-        } else {
-            config_source::DEFAULT
-        };
-        let value = Some(Str::from(setting.value_in(&config)));
-        ResponseConfig::default().name(setting.name).value(value).config_source(source)
+    let configs = broker.describe_topic(&definition)?.into_iter().map(|setting| {
+        let entry = ResponseConfig::default().name(setting.name).value(setting.value);
+        entry.config_source(setting.config_source)
     });
     Ok(ResponseTopic::default()
         .topic_id(definition.id)

@@ -12,13 +12,9 @@ use kafka_proto::messages::metadata::{
 use kafka_proto::messages::{MetadataRequest, MetadataResponse};
 use kafka_proto::{ErrorCode, Str};
 
-use super::Context;
+use super::{ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS, Context};
 use crate::topics::{self, MAX_NEW_PARTITIONS};
 use crate::{Broker, NewTopic, Topic};
-
-/// Every operation that applies to the resource, as a bit set: there is no access control.
-const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 pub(super) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
     let broker = cx.broker;
@@ -105,7 +101,7 @@ async fn find_or_create(
     }
 }
 
-fn describe(topic: &Topic) -> ResponseTopic {
+pub(super) fn describe(topic: &Topic) -> ResponseTopic {
     let placed = topic.partitions().iter().zip(&topic.definition.replicas);
     let partitions = placed.zip(0..).map(|((partition, replicas), index)| {
         // An offline partition keeps its leader, so that clients go on to hear what is wrong.

@@ -1,27 +1,43 @@
 //! One file for each API. A handler turns a request into calls on the broker, and their results
 //! into a response; decoding, encoding and version checks happen here, once.
 
+mod alter_configs;
 mod api_versions;
 mod create_partitions;
 mod create_topics;
+mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod describe_topic_partitions;
 mod fetch;
 mod find_coordinator;
+mod incremental_alter_configs;
 mod init_producer_id;
 mod list_offsets;
+mod list_partition_reassignments;
 mod metadata;
+mod offset_for_leader_epoch;
 mod produce;
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use kafka_proto::frame::RequestHeader;
 use kafka_proto::messages::ApiVersionsResponse;
-use kafka_proto::{ApiKey, ErrorCode, Message, Str};
+use kafka_proto::{ApiKey, ErrorCode, Message};
 
+pub(crate) use self::fetch::FetchSessions;
 pub(crate) use self::produce::Producing;
 use crate::connection::{Hangup, Outbox, Session};
 use crate::{Broker, Refusal};
+
+/// Every operation that applies to the resource, as a bit set: there is no access control.
+const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 /// What a handler knows besides its request.
 pub(crate) struct Context<'a> {
@@ -55,13 +71,23 @@ macro_rules! handlers {
 }
 
 handlers! {
+    AlterConfigs => alter_configs,
     ApiVersions => api_versions,
     CreatePartitions => create_partitions,
     CreateTopics => create_topics,
+    DeleteRecords => delete_records,
+    DeleteTopics => delete_topics,
+    DescribeCluster => describe_cluster,
+    DescribeConfigs => describe_configs,
+    DescribeLogDirs => describe_log_dirs,
+    DescribeTopicPartitions => describe_topic_partitions,
     FindCoordinator => find_coordinator,
+    IncrementalAlterConfigs => incremental_alter_configs,
     InitProducerId => init_producer_id,
     ListOffsets => list_offsets,
+    ListPartitionReassignments => list_partition_reassignments,
     Metadata => metadata,
+    OffsetForLeaderEpoch => offset_for_leader_epoch,
 }
 
 /// Queues a Produce request's batches.
@@ -93,15 +119,18 @@ pub(crate) async fn answer(
 
 /// One item for each name in an admin request. A name that comes twice is refused, because
 /// neither mention can be preferred.
-fn once_each<T>(items: Vec<T>, name: impl Fn(&T) -> &Str) -> Vec<(T, Result<(), Refusal>)> {
+fn once_each<T, K: Hash + Eq>(
+    items: Vec<T>,
+    name: impl Fn(&T) -> K,
+) -> Vec<(T, Result<(), Refusal>)> {
     let mut places = HashMap::new();
     let mut unique: Vec<(T, Result<(), Refusal>)> = Vec::new();
     for item in items {
-        match *places.entry(name(&item).clone()).or_insert(unique.len()) {
+        match *places.entry(name(&item)).or_insert(unique.len()) {
             new if new == unique.len() => unique.push((item, Ok(()))),
             seen => {
                 unique[seen].1 =
-                    Err(Refusal::new(ErrorCode::INVALID_REQUEST, "Duplicate topic name."))
+                    Err(Refusal::new(ErrorCode::INVALID_REQUEST, "the request names it twice"))
             }
         }
     }

@@ -96,6 +96,11 @@ impl Partition {
         self.0.log.check().map(|()| &self.0.log).map_err(|error| self.refusal(error))
     }
 
+    /// Makes waiting fetches look again.
+    pub(crate) fn wake_watchers(&self) {
+        self.0.watchers.wake();
+    }
+
     pub(crate) fn leader_epoch(&self) -> i32 {
         self.0.leader_epoch
     }

@@ -41,15 +41,7 @@ impl Broker {
         self.blocking(move |broker| {
             let _one_at_a_time = broker.topics.changing.lock();
             let definition = broker.define_topic(&new)?;
-            let ignored = |(name, value): &(&String, &String)| {
-                LogConfig::default().set(name, value) == Ok(Applied::Ignored)
-            };
-            for (name, _) in new.settings.iter().filter(ignored) {
-                tracing::warn!(
-                    "topic {}: {name} is from an older Kafka and has no effect",
-                    new.name
-                );
-            }
+            warn_of_old_settings(&new.name, &new.settings);
             broker.install(&new.name, definition, None)
         })
         .await
@@ -64,7 +56,7 @@ impl Broker {
         let name = name.to_owned();
         self.blocking(move |broker| {
             let _one_at_a_time = broker.topics.changing.lock();
-            let topic = broker.topics.by_name(&name)?;
+            let topic = broker.existing_topic(&name)?;
             broker.install(&name, broker.define_growth(&topic, total)?, Some(&topic))
         })
         .await
@@ -75,9 +67,8 @@ impl Broker {
         let (name, settings) = (&new.name, &self.config.settings);
         check_name(name)?;
         self.check_name_is_free(name)?;
-        let mut definition =
-            Definition { id: new_id(), replicas: Vec::new(), settings: new.settings.clone() };
-        definition.config(settings).map_err(log_store::Error::from)?;
+        let mut definition = Definition::new(new_id(), new.settings.clone());
+        definition.config(&self.topic_defaults()?)?;
 
         let factor = new.replication_factor.unwrap_or(settings.default_replication_factor);
         let partitions = new.partitions.unwrap_or(settings.num_partitions);
@@ -158,17 +149,18 @@ impl Broker {
         definition: Definition,
         before: Option<&Topic>,
     ) -> Result<Arc<Topic>, Refusal> {
-        let config = definition.config(&self.config.settings).map_err(log_store::Error::from)?;
+        let config = definition.config(&self.topic_defaults()?)?;
         let mut partitions = before.map(|topic| topic.partitions.clone()).unwrap_or_default();
         let added = partitions.len() as i32..definition.partition_count();
 
-        self.metadata.write(&[Definition::change(name, Some(&definition))])?;
+        let change = Definition::change(name, Some(&definition));
+        let undo = (change.0.clone(), self.metadata.get(&change.0));
+        self.metadata.write(&[change])?;
         match self.store.create(name, added, Some(definition.id), Arc::clone(&config)) {
             Ok(logs) => {
                 partitions.extend(logs.into_iter().map(|log| Partition::new(log, &self.config)))
             }
             Err(error) => {
-                let undo = Definition::change(name, before.map(|topic| &topic.definition));
                 if let Err(refusal) = self.metadata.write(&[undo]) {
                     tracing::warn!(
                         "topic {name} will get its partitions at the next start: {refusal}"
@@ -198,4 +190,12 @@ pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
         ));
     }
     Ok(())
+}
+
+pub(crate) fn warn_of_old_settings(topic: &str, settings: &BTreeMap<String, String>) {
+    for (name, value) in settings {
+        if LogConfig::default().set(name, value) == Ok(Applied::Ignored) {
+            tracing::warn!("topic {topic}: {name} is from an older Kafka and has no effect");
+        }
+    }
 }

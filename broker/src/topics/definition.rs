@@ -8,7 +8,6 @@ use kafka_proto::TopicId;
 use log_store::{ConfigError, LogConfig};
 use serde::{Deserialize, Serialize};
 
-use crate::Settings;
 use crate::metadata::{self, MetadataStore};
 
 const PREFIX: &str = "topics/";
@@ -21,9 +20,17 @@ pub(crate) struct Definition {
     pub(crate) replicas: Vec<Vec<i32>>,
     /// Only the settings that were given. The rest follow the broker's defaults as those change.
     pub(crate) settings: BTreeMap<String, String>,
+    /// The topic is gone, though some of its files may not be yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) deleted: bool,
 }
 
 impl Definition {
+    /// A topic with no partitions yet.
+    pub(super) fn new(id: TopicId, settings: BTreeMap<String, String>) -> Self {
+        Self { id, replicas: Vec::new(), settings, deleted: false }
+    }
+
     pub(super) fn load_all(store: &MetadataStore) -> Result<BTreeMap<String, Self>, String> {
         let decode = |(name, bytes): (String, Bytes)| {
             metadata::decode(&format!("{PREFIX}{name}"), &bytes).map(|found| (name, found))
@@ -32,7 +39,7 @@ impl Definition {
     }
 
     /// The change that gives the topic this definition, or forgets the topic.
-    pub(super) fn change(name: &str, definition: Option<&Self>) -> (String, Option<Bytes>) {
+    pub(crate) fn change(name: &str, definition: Option<&Self>) -> (String, Option<Bytes>) {
         (format!("{PREFIX}{name}"), definition.map(metadata::encode))
     }
 
@@ -41,8 +48,8 @@ impl Definition {
     }
 
     /// The settings in force.
-    pub(crate) fn config(&self, broker: &Settings) -> Result<Arc<LogConfig>, ConfigError> {
-        let mut config = Arc::clone(&broker.topic_defaults);
+    pub(crate) fn config(&self, defaults: &Arc<LogConfig>) -> Result<Arc<LogConfig>, ConfigError> {
+        let mut config = Arc::clone(defaults);
         for (name, value) in &self.settings {
             Arc::make_mut(&mut config).set(name, value)?;
         }
@@ -74,7 +81,7 @@ mod tests {
         let stored = r#"{"version":1,"id":"AAAAAAAAAAAAAAAAAAAAAQ","replicas":[[1],[1]],"settings":{"retention.ms":"5"}}"#;
         let definition: Definition = metadata::decode("key", stored.as_bytes()).unwrap();
         assert_eq!(definition.partition_count(), 2);
-        assert_eq!(definition.config(&Settings::default()).unwrap().retention_ms, 5);
+        assert_eq!(definition.config(&Arc::default()).unwrap().retention_ms, 5);
         assert_eq!(metadata::encode(&definition), stored);
     }
 

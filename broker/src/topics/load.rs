@@ -1,20 +1,17 @@
-//! Finding the topics at start: those that the metadata knows, and those that another broker left.
+//! Opening the topics at start, and finishing the changes to them that a crash cut short.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kafka_proto::TopicId;
 use log_store::{Log, LogConfig, LogName, Store};
 
-use super::{Definition, Topic, Topics, check_name};
-use crate::identity::new_id;
+use super::adopt::adopt;
+use super::{Definition, Topic, Topics};
+use crate::dynamic::BrokerOverrides;
 use crate::metadata::{self, MetadataStore};
 use crate::producer_ids::ProducerIds;
 use crate::{Config, OpenError, Partition};
-
-/// What a topic gets when its settings are unknown. A guess could delete what was meant to be kept.
-const KEEP_EVERYTHING: [(&str, &str); 3] =
-    [("cleanup.policy", "delete"), ("retention.bytes", "-1"), ("retention.ms", "-1")];
 
 pub(crate) fn load(
     config: &Config,
@@ -24,13 +21,21 @@ pub(crate) fn load(
 ) -> Result<Topics, OpenError> {
     let metadata_dir = config.data_dir.join(format!("{}-0", metadata::TOPIC));
     let in_metadata = |reason| OpenError::file(&metadata_dir, reason);
-    let mut definitions = Definition::load_all(metadata).map_err(in_metadata)?;
-    let foreign = find_foreign(config, node_id, &definitions)?;
-    definitions.extend(foreign.clone());
+    let write = |changes: &[_]| metadata.write(changes).map_err(|e| in_metadata(e.to_string()));
+    let definitions = || Definition::load_all(metadata).map_err(in_metadata);
+    let overrides = || BrokerOverrides::load(metadata, node_id).map_err(in_metadata);
 
+    let mut adoptions = adopt(config, node_id, store, &definitions()?, overrides()?)?;
+    if !adoptions.is_empty() {
+        let now_ms = config.clock.wall_ms();
+        adoptions.push(ProducerIds::skip_foreign(metadata, now_ms).map_err(in_metadata)?);
+        write(&adoptions)?;
+    }
+
+    let defaults = overrides()?.topic_defaults(&config.settings).map_err(log_store::Error::from)?;
     let mut plans = BTreeMap::new();
-    for (name, definition) in definitions {
-        let log_config = definition.config(&config.settings).map_err(|error| {
+    for (name, definition) in definitions()? {
+        let log_config = definition.config(&defaults).map_err(|error| {
             in_metadata(format!("topic {name} does not fit the broker's settings: {error}"))
         })?;
         plans.insert(name, (definition, log_config));
@@ -41,62 +46,29 @@ pub(crate) fn load(
     })?;
 
     let topics = Topics::default();
-    let mut adoptions = Vec::new();
-    for (name, (mut definition, log_config)) in plans {
-        if foreign.contains_key(&name) {
-            let first = store.get(&LogName::new(&name, 0)?);
-            definition.id = first.and_then(|log| log.topic_id()).unwrap_or(definition.id);
-            adoptions.push(Definition::change(&name, Some(&definition)));
+    for (name, (definition, log_config)) in plans {
+        if definition.deleted {
+            let left =
+                (0..definition.partition_count()).filter_map(|index| get(store, &name, index));
+            store.delete(&left.collect::<Vec<_>>())?;
+            write(&[Definition::change(&name, None)])?;
+            continue;
         }
-        let logs = logs_of(&name, &definition, &log_config, store)?;
-        logs.iter().try_for_each(|log| claim(log, definition.id, config))?;
-        let partitions = logs.into_iter().map(|log| Partition::new(log, config)).collect();
+        let mut partitions = Vec::new();
+        for log in logs_of(&name, &definition, &log_config, store)? {
+            claim(&log, definition.id, config)?;
+            if !Arc::ptr_eq(&log.config(), &log_config) {
+                log.set_config(Arc::clone(&log_config))?;
+            }
+            partitions.push(Partition::new(log, config));
+        }
         topics.insert(Topic { name, definition, config: log_config, partitions });
-    }
-    if !adoptions.is_empty() {
-        let now_ms = config.clock.wall_ms();
-        adoptions.push(ProducerIds::skip_foreign(metadata, now_ms).map_err(in_metadata)?);
-        metadata.write(&adoptions).map_err(|refusal| in_metadata(refusal.to_string()))?;
-        tracing::warn!(
-            "these topics came from another broker and their settings are unknown, so they get \
-             no retention and no compaction: {}",
-            foreign.into_keys().collect::<Vec<_>>().join(", ")
-        );
     }
     Ok(topics)
 }
 
-/// Defines a topic for each set of partition directories that the metadata does not know.
-fn find_foreign(
-    config: &Config,
-    node_id: i32,
-    known: &BTreeMap<String, Definition>,
-) -> Result<BTreeMap<String, Definition>, OpenError> {
-    let dir = &config.data_dir;
-    let mut found = BTreeMap::<String, BTreeSet<i32>>::new();
-    for entry in config.fs.list(dir).map_err(|error| OpenError::file(dir, error))? {
-        if entry.is_dir
-            && let Some(Ok(log)) = entry.name.to_str().map(str::parse::<LogName>)
-            && !known.contains_key(log.topic())
-            && check_name(log.topic()).is_ok()
-        {
-            found.entry(log.topic().to_owned()).or_default().insert(log.partition());
-        }
-    }
-    // Such a directory is from one broker among several, or just has a name like `backup-2026`.
-    found.retain(|name, partitions| {
-        let missing = (0..).zip(&*partitions).find(|(expected, found)| expected != *found);
-        if let Some((missing, found)) = missing {
-            tracing::warn!("{name}-{found} is not served, because there is no {name}-{missing}");
-        }
-        missing.is_none()
-    });
-    let define = |partitions: BTreeSet<i32>| Definition {
-        id: new_id(),
-        replicas: vec![vec![node_id]; partitions.len()],
-        settings: KEEP_EVERYTHING.map(|(name, value)| (name.into(), value.into())).into(),
-    };
-    Ok(found.into_iter().map(|(name, partitions)| (name, define(partitions))).collect())
+fn get(store: &Store, topic: &str, index: i32) -> Option<Log> {
+    store.get(&LogName::new(topic, index).ok()?)
 }
 
 /// The topic's logs in order. One is missing if a crash cut its creation short.
@@ -107,7 +79,7 @@ fn logs_of(
     store: &Store,
 ) -> Result<Vec<Log>, log_store::Error> {
     let all = 0..definition.partition_count();
-    let get = |index| store.get(&LogName::new(name, index).ok()?);
+    let get = |index| get(store, name, index);
     let missing: Vec<_> = all.clone().filter(|&index| get(index).is_none()).collect();
     if !missing.is_empty() {
         tracing::warn!(

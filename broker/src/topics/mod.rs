@@ -1,7 +1,10 @@
 //! The topics: what they are, and how to find one.
 
+mod adopt;
 mod create;
 mod definition;
+mod delete;
+mod kraft;
 mod load;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,10 +15,10 @@ use log_store::LogConfig;
 use parking_lot::{Mutex, RwLock};
 
 pub use self::create::NewTopic;
-pub(crate) use self::create::{MAX_NEW_PARTITIONS, check_name};
+pub(crate) use self::create::{MAX_NEW_PARTITIONS, check_name, warn_of_old_settings};
 pub(crate) use self::definition::Definition;
 pub(crate) use self::load::load;
-use crate::{Broker, Partition};
+use crate::{Broker, Partition, Refusal};
 
 /// Topics that only the broker and its embedder write to start with this.
 const OWN_PREFIX: &str = "__amphour_";
@@ -73,7 +76,7 @@ pub(crate) struct Topics {
     /// Never held across I/O.
     index: RwLock<Index>,
     /// Held through a whole change, disk waits included, so that changes happen one at a time.
-    changing: Mutex<()>,
+    pub(crate) changing: Mutex<()>,
 }
 
 #[derive(Debug, Default)]
@@ -91,6 +94,27 @@ impl Topics {
         self.index.read().by_id.get(&id).cloned().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
     }
 
+    /// Gives a topic other settings, from its next operation on.
+    pub(crate) fn reconfigure(
+        &self,
+        topic: &Topic,
+        definition: Definition,
+        config: Arc<LogConfig>,
+    ) -> Result<(), Refusal> {
+        let (name, partitions) = (topic.name.clone(), topic.partitions.clone());
+        partitions
+            .iter()
+            .try_for_each(|partition| partition.log().set_config(Arc::clone(&config)))?;
+        self.insert(Topic { name, definition, config, partitions });
+        Ok(())
+    }
+
+    fn remove(&self, topic: &Topic) {
+        let mut index = self.index.write();
+        index.by_name.remove(&topic.name);
+        index.by_id.remove(&topic.id());
+    }
+
     fn insert(&self, topic: Topic) -> Arc<Topic> {
         let topic = Arc::new(topic);
         let mut index = self.index.write();
@@ -104,6 +128,13 @@ impl Broker {
     /// The topic of this name.
     pub fn topic(&self, name: &str) -> Option<Arc<Topic>> {
         self.topics.by_name(name).ok()
+    }
+
+    /// The topic, or a refusal that names it.
+    pub(crate) fn existing_topic(&self, name: &str) -> Result<Arc<Topic>, Refusal> {
+        self.topics
+            .by_name(name)
+            .map_err(|code| Refusal::new(code, format_args!("there is no topic {name}")))
     }
 
     /// Every topic, in order of name.

@@ -1,9 +1,12 @@
 //! The broker as a client sees it: real sockets, over a simulated disk and clock.
 
+mod admin;
 mod connections;
 mod durability;
 mod fetch;
+mod fetch_sessions;
 mod produce;
+mod settings;
 mod startup;
 mod support;
 mod topics;

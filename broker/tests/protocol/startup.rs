@@ -121,3 +121,69 @@ async fn the_metadata_keeps_an_embedders_keys() {
     let node = node.crash(SimFileSystem::power_cut_losing_all).await.start().await;
     assert_eq!(node.broker.metadata().list("own/"), [("b".to_owned(), "2".into())]);
 }
+
+/// Writes records to Kafka's metadata log or one of its snapshots, from `base_offset` on.
+fn write_kraft(setup: &Setup, file: &str, base_offset: i64, values: &[Vec<u8>]) {
+    let mut builder = builder(&[]);
+    values.iter().for_each(|value| builder.push(NOW, None, Some(value), &[]));
+    let mut bytes = builder.finish().unwrap().into_bytes().to_vec();
+    bytes[..8].copy_from_slice(&base_offset.to_be_bytes());
+    let dir = Path::new("/data/__cluster_metadata-0");
+    setup.fs.create_dir_all(dir).unwrap();
+    setup.fs.write(&dir.join(file), &bytes).unwrap();
+}
+
+fn topic_record(id: kafka_proto::TopicId) -> Vec<u8> {
+    [&b"\x01\x02\0\x02t"[..], id.as_bytes(), &[0]].concat()
+}
+
+fn config_record(name: &str, value: Option<&str>) -> Vec<u8> {
+    let text = |text: &str| [&[text.len() as u8 + 1], text.as_bytes()].concat();
+    [b"\x01\x04\0\x02\x02t".to_vec(), text(name), value.map_or(vec![0], text), vec![0]].concat()
+}
+
+#[tokio::test]
+async fn settings_are_learned_from_kafkas_snapshot_and_the_log_after_it() {
+    let (setup, id) = foreign_directory().await;
+    let snapshot = [
+        topic_record(id),
+        config_record("segment.ms", Some("7")),
+        config_record("flush.ms", Some("7")),
+    ];
+    write_kraft(&setup, "00000000000000000010-0000000001.checkpoint", 0, &snapshot);
+    let log = [
+        config_record("segment.ms", Some("6")),
+        config_record("flush.ms", None),
+        config_record("retention.ms", Some("99999999999")),
+        config_record("remote.storage.enable", Some("false")),
+    ];
+    write_kraft(&setup, "00000000000000000009.log", 9, &log);
+    let node = setup.start().await;
+    let topic = node.broker.topic("t").unwrap();
+    let config = topic.config();
+    assert_eq!(
+        (config.segment_ms, config.flush_ms, config.retention_ms),
+        (7, i64::MAX, 99_999_999_999)
+    );
+}
+
+#[tokio::test]
+async fn the_old_brokers_default_retention_is_never_guessed() {
+    for (told, expected) in [(false, -1), (true, 3_600_000)] {
+        let (setup, id) = foreign_directory().await;
+        write_kraft(&setup, "00000000000000000000.log", 0, &[topic_record(id)]);
+        let node = if told { setup.set("log.retention.hours", "1") } else { setup }.start().await;
+        assert_eq!(node.broker.topic("t").unwrap().config().retention_ms, expected);
+    }
+}
+
+#[tokio::test]
+async fn settings_are_not_taken_from_a_log_with_a_gap_or_from_an_earlier_topic() {
+    for (first_offset, same_topic) in [(5, true), (0, false)] {
+        let (setup, id) = foreign_directory().await;
+        let id = if same_topic { id } else { kafka_proto::TopicId::from_bytes([9; 16]) };
+        let records = [topic_record(id), config_record("retention.ms", Some("1"))];
+        write_kraft(&setup, &format!("{first_offset:020}.log"), first_offset, &records);
+        assert_eq!(setup.start().await.broker.topic("t").unwrap().config().retention_ms, -1);
+    }
+}

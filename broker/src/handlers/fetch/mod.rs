@@ -2,8 +2,8 @@
 //!
 //! A fetch that finds too little waits, and the commit that brings more wakes it. Records are
 //! answered as ranges of segment files, which go to the socket without passing through us.
-//!
-//! No sessions are kept (KIP-227): the answer's session id is 0, so clients send full requests.
+
+mod session;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +18,7 @@ use kafka_proto::{ErrorCode, Records};
 use log_store::{FileRange, Offsets, Upto};
 use tokio::time::Instant;
 
+pub(crate) use self::session::FetchSessions;
 use super::Context;
 use crate::partition::Watch;
 use crate::{Partition, Topic, blocking};
@@ -27,14 +28,20 @@ const MIN_SENDFILE_BYTES: usize = 16 << 10;
 
 pub(super) async fn handle(
     cx: &Context<'_>,
-    request: FetchRequest,
+    mut request: FetchRequest,
 ) -> (FetchResponse, Vec<FileRange>) {
-    if request.session_epoch > 0 {
-        return (
-            FetchResponse::default().error_code(ErrorCode::FETCH_SESSION_ID_NOT_FOUND),
-            Vec::new(),
-        );
+    let sessions = &cx.session.fetches;
+    match sessions.expand(&mut request, cx.version()) {
+        Ok(turn) => {
+            let (mut response, ranges) = fetch(cx, request).await;
+            sessions.trim(turn, &mut response);
+            (response, ranges)
+        }
+        Err(code) => (FetchResponse::default().error_code(code), Vec::new()),
     }
+}
+
+async fn fetch(cx: &Context<'_>, request: FetchRequest) -> (FetchResponse, Vec<FileRange>) {
     let plan = Arc::new(Plan::new(cx, &request));
     let deadline =
         Instant::now() + Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));

@@ -1,0 +1,64 @@
+//! AlterConfigs (key 33). It replaces all of a resource's own settings.
+
+use std::collections::HashSet;
+
+use kafka_proto::Str;
+use kafka_proto::messages::common::ResourceOutcome;
+use kafka_proto::messages::{AlterConfigsRequest, AlterConfigsResponse};
+
+use super::{Context, once_each};
+use crate::Refusal;
+use crate::dynamic::Resource;
+use crate::error::refuse;
+
+pub(super) async fn handle(cx: &Context<'_>, request: AlterConfigsRequest) -> AlterConfigsResponse {
+    let validate_only = request.validate_only;
+    let resources = once_each(request.resources, |r| (r.resource_type, r.resource_name.clone()));
+    cx.broker
+        .blocking(move |broker| {
+            AlterConfigsResponse::default().responses(resources.into_iter().map(
+                |(asked, unique)| {
+                    let altered = unique.and_then(|()| {
+                        check_once_each(asked.configs.iter().map(|setting| &setting.name))?;
+                        let resource =
+                            Resource::named(broker, asked.resource_type, &asked.resource_name)?;
+                        broker.alter_settings(&resource, validate_only, |values| {
+                            values.clear();
+                            for setting in &asked.configs {
+                                values.insert(
+                                    setting.name.to_string(),
+                                    required(&setting.name, &setting.value)?,
+                                );
+                            }
+                            Ok(())
+                        })
+                    });
+                    outcome(asked.resource_type, asked.resource_name, altered)
+                },
+            ))
+        })
+        .await
+}
+
+pub(super) fn check_once_each<'a>(mut names: impl Iterator<Item = &'a Str>) -> Result<(), Refusal> {
+    let mut seen = HashSet::new();
+    match names.find(|&name| !seen.insert(name)) {
+        Some(name) => refuse!(INVALID_REQUEST, "the setting {name} is named twice"),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn required(name: &str, value: &Option<Str>) -> Result<String, Refusal> {
+    match value {
+        Some(value) => Ok(value.to_string()),
+        None => refuse!(INVALID_REQUEST, "the setting {name} has no value"),
+    }
+}
+
+pub(super) fn outcome(kind: i8, name: Str, altered: Result<(), Refusal>) -> ResourceOutcome {
+    let entry = ResourceOutcome::default().resource_type(kind).resource_name(name);
+    match altered {
+        Ok(()) => entry,
+        Err(refusal) => entry.error_code(refusal.code()).error_message(refusal.message()),
+    }
+}

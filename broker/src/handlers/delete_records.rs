@@ -1,0 +1,46 @@
+//! DeleteRecords (key 21). It moves the log's start; retention frees the space later.
+
+use kafka_proto::ErrorCode;
+use kafka_proto::messages::delete_records::{
+    HIGH_WATERMARK, RequestPartition, ResponsePartition, ResponseTopic,
+};
+use kafka_proto::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
+
+use super::Context;
+use crate::{Broker, topics};
+
+pub(super) async fn handle(
+    cx: &Context<'_>,
+    request: DeleteRecordsRequest,
+) -> DeleteRecordsResponse {
+    let answer = move |broker: &Broker| {
+        DeleteRecordsResponse::default().topics(request.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|asked| {
+                let entry = ResponsePartition::default().partition_index(asked.partition_index);
+                match delete(broker, &topic.name, asked) {
+                    Ok(start) => entry.low_watermark(start),
+                    Err(code) => entry.low_watermark(-1).error_code(code),
+                }
+            });
+            ResponseTopic::default().name(topic.name.clone()).partitions(partitions)
+        }))
+    };
+    cx.broker.blocking(answer).await
+}
+
+fn delete(broker: &Broker, name: &str, asked: &RequestPartition) -> Result<i64, ErrorCode> {
+    let topic = broker.topics.by_name(name)?;
+    let partition = topic.partition(asked.partition_index)?;
+    if topics::is_internal(name) {
+        return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
+    }
+    if !topic.config().cleanup_policy.delete {
+        return Err(ErrorCode::POLICY_VIOLATION);
+    }
+    let offset = match asked.offset {
+        HIGH_WATERMARK => partition.log().offsets().high_watermark,
+        ..0 => return Err(ErrorCode::OFFSET_OUT_OF_RANGE),
+        offset => offset,
+    };
+    partition.log().delete_before(offset).map_err(|error| partition.refusal(error).code())
+}

@@ -1,0 +1,41 @@
+//! DescribeConfigs (key 32), for topics, the broker, the cluster's defaults and groups.
+
+use kafka_proto::messages::describe_configs::{RequestResource, ResponseConfig, ResponseResource};
+use kafka_proto::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+
+use super::{Context, once_each};
+use crate::dynamic::Resource;
+use crate::{Broker, Refusal};
+
+pub(super) async fn handle(
+    cx: &Context<'_>,
+    request: DescribeConfigsRequest,
+) -> DescribeConfigsResponse {
+    // A resource's settings are far longer than its name, so a repeat must not get them again.
+    let resources = once_each(request.resources, |r| (r.resource_type, r.resource_name.clone()));
+    let results = resources.into_iter().map(|(asked, _)| {
+        let mut entry = match describe(cx.broker, &asked) {
+            Ok(settings) => ResponseResource::default().configs(settings),
+            Err(refusal) => ResponseResource::default()
+                .error_code(refusal.code())
+                .error_message(refusal.message()),
+        };
+        for setting in &mut entry.configs {
+            if !request.include_synonyms {
+                setting.synonyms = Vec::new();
+            }
+            setting.documentation.take_if(|_| !request.include_documentation);
+        }
+        entry.resource_type(asked.resource_type).resource_name(asked.resource_name)
+    });
+    DescribeConfigsResponse::default().results(results)
+}
+
+fn describe(broker: &Broker, asked: &RequestResource) -> Result<Vec<ResponseConfig>, Refusal> {
+    let resource = Resource::named(broker, asked.resource_type, &asked.resource_name)?;
+    let mut settings = broker.describe_settings(&resource)?;
+    if let Some(keys) = asked.configuration_keys.as_ref().filter(|keys| !keys.is_empty()) {
+        settings.retain(|setting| keys.contains(&setting.name));
+    }
+    Ok(settings)
+}

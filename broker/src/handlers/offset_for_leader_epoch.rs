@@ -1,0 +1,48 @@
+//! OffsetForLeaderEpoch (key 23). It tells a consumer whether records that it has read are gone.
+
+use kafka_proto::ErrorCode;
+use kafka_proto::messages::offset_for_leader_epoch::{
+    RequestPartition, ResponsePartition, ResponseTopic,
+};
+use kafka_proto::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
+
+use super::Context;
+use crate::Broker;
+
+pub(super) async fn handle(
+    cx: &Context<'_>,
+    request: OffsetForLeaderEpochRequest,
+) -> OffsetForLeaderEpochResponse {
+    OffsetForLeaderEpochResponse::default().topics(request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|asked| {
+            let found = look_up(cx.broker, &topic.topic, asked);
+            found
+                .unwrap_or_else(|code| ResponsePartition::default().error_code(code))
+                .partition(asked.partition)
+        });
+        ResponseTopic::default().topic(topic.topic.clone()).partitions(partitions)
+    }))
+}
+
+fn look_up(
+    broker: &Broker,
+    name: &str,
+    asked: &RequestPartition,
+) -> Result<ResponsePartition, ErrorCode> {
+    let topic = broker.topics.by_name(name)?;
+    let partition = topic.partition(asked.partition)?;
+    partition.check_leader_epoch(asked.current_leader_epoch)?;
+    let log = partition.online().map_err(|refusal| refusal.code())?;
+    let entry = ResponsePartition::default();
+    Ok(match asked.leader_epoch {
+        // The log learns of an epoch only with its first record.
+        current if current == partition.leader_epoch() => {
+            entry.leader_epoch(current).end_offset(log.offsets().end)
+        }
+        ..0 => entry,
+        earlier => match log.end_of_epoch(earlier) {
+            Some(found) => entry.leader_epoch(found.epoch).end_offset(found.end),
+            None => entry,
+        },
+    })
+}
