@@ -1,6 +1,7 @@
 //! Time, as a dependency that tests can replace.
 
 use std::fmt::Debug;
+use std::task::Waker;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
@@ -12,6 +13,10 @@ pub trait Clock: Debug + Send + Sync {
 
     /// A time that never goes back, for deadlines and intervals.
     fn monotonic(&self) -> Instant;
+
+    /// Wakes `waker`, once, when the monotonic time next moves other than by time passing. A timer
+    /// that sleeps in real time asks for this before it reads the clock, and so need not poll.
+    fn wake_on_jump(&self, _waker: &Waker) {}
 }
 
 /// The operating system's clock.
@@ -41,6 +46,7 @@ impl Clock for SystemClock {
 pub struct ManualClock {
     started: Instant,
     hands: Mutex<Hands>,
+    sleepers: Mutex<Vec<Waker>>,
 }
 
 #[derive(Debug)]
@@ -53,12 +59,14 @@ impl ManualClock {
     /// A clock that stands at `wall_ms`.
     pub fn new(wall_ms: i64) -> Self {
         let hands = Hands { wall_ms_at_start: wall_ms, elapsed: Duration::ZERO };
-        Self { started: Instant::now(), hands: Mutex::new(hands) }
+        Self { started: Instant::now(), hands: Mutex::new(hands), sleepers: Mutex::default() }
     }
 
     /// Lets time pass.
     pub fn advance(&self, by: Duration) {
         self.hands.lock().elapsed += by;
+        let sleepers = std::mem::take(&mut *self.sleepers.lock());
+        sleepers.into_iter().for_each(Waker::wake);
     }
 
     /// Sets the wall time and leaves the monotonic time alone, as an administrator or NTP would.
@@ -77,6 +85,13 @@ impl Clock for ManualClock {
     fn monotonic(&self) -> Instant {
         self.started + self.hands.lock().elapsed
     }
+
+    fn wake_on_jump(&self, waker: &Waker) {
+        let mut sleepers = self.sleepers.lock();
+        if !sleepers.iter().any(|known| known.will_wake(waker)) {
+            sleepers.push(waker.clone());
+        }
+    }
 }
 
 pub(crate) fn unix_ms(time: SystemTime) -> i64 {
@@ -92,7 +107,25 @@ fn whole_ms(duration: Duration) -> i64 {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+    use std::task::Wake;
+
     use super::*;
+
+    #[test]
+    fn advancing_wakes_a_sleeper_once() {
+        struct Count(Mutex<u32>);
+        impl Wake for Count {
+            fn wake(self: Arc<Self>) {
+                *self.0.lock() += 1;
+            }
+        }
+        let (clock, count) = (ManualClock::new(0), Arc::new(Count(Mutex::new(0))));
+        let waker = Waker::from(Arc::clone(&count));
+        (0..2).for_each(|_| clock.wake_on_jump(&waker));
+        (0..2).for_each(|_| clock.advance(Duration::from_secs(1)));
+        assert_eq!(*count.0.lock(), 1);
+    }
 
     #[test]
     fn fractions_of_a_millisecond_add_up() {

@@ -90,7 +90,8 @@ pub trait FileSystem: Debug + Send + Sync {
     /// Durably makes a directory and those above it, where they are missing.
     fn create_dir_all(&self, dir: &Path) -> io::Result<()> {
         match self.metadata(dir) {
-            Ok(found) if found.is_dir => return Ok(()),
+            // Whoever made it may have failed or died before syncing.
+            Ok(found) if found.is_dir => return self.sync_dir(parent(dir)).or_else(unless_foreign),
             Ok(_) => return Err(ErrorKind::NotADirectory.into()),
             Err(error) if error.kind() == ErrorKind::NotFound && parent(dir) != dir => {}
             Err(error) => return Err(error),
@@ -212,6 +213,15 @@ pub struct Space {
     pub free: u64,
     /// Unused and not reserved for the superuser.
     pub usable: u64,
+}
+
+/// A directory that we may not open or sync is not one in which we have made anything.
+fn unless_foreign(error: io::Error) -> io::Result<()> {
+    use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+    match error.kind() {
+        InvalidInput | PermissionDenied | ReadOnlyFilesystem | Unsupported => Ok(()),
+        _ => Err(error),
+    }
 }
 
 /// The directory that holds `path`. `Path::parent` gives a bare name the parent "", which no
