@@ -29,6 +29,14 @@ pub(crate) fn decode<T>(bytes: &[u8], entry: impl Fn(&[&str]) -> Option<T>) -> O
     entries.collect::<Option<Vec<T>>>().filter(|entries| entries.len() == count)
 }
 
+/// The entries of one of the four offset checkpoints.
+pub(crate) fn decode_offsets(bytes: &[u8]) -> Option<Vec<(LogName, Offset)>> {
+    decode(bytes, |fields| {
+        let [topic, partition, offset] = fields else { return None };
+        Some((LogName::new(topic, partition.parse().ok()?).ok()?, offset.parse().ok()?))
+    })
+}
+
 /// One of the four offsets that a data directory records for each log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mark {
@@ -59,8 +67,10 @@ impl Mark {
 #[derive(Debug, Default)]
 pub(crate) struct Checkpoints {
     files: [OffsetFile; 4],
-    /// Whether the files may hold a mark that has since been lowered or removed.
-    too_high: bool,
+    /// Whether the files would mislead recovery if logs were written to now. They do while they
+    /// hold a mark that has been lowered or removed, and while there are no recovery points, which
+    /// says that no writer can have crashed here.
+    misleading: bool,
     /// Set once the directory's lock is given up.
     frozen: bool,
 }
@@ -79,11 +89,7 @@ impl Checkpoints {
         for mark in Mark::ALL {
             let path = root.join(mark.file_name());
             let Some(bytes) = if_found(fs.read(&path).doing("read", &path))? else { continue };
-            let entries = decode(&bytes, |fields| {
-                let [topic, partition, offset] = fields else { return None };
-                Some((LogName::new(topic, partition.parse().ok()?).ok()?, offset.parse().ok()?))
-            });
-            match entries {
+            match decode_offsets(&bytes) {
                 Some(entries) => {
                     let offsets = entries.into_iter().filter(|&(_, offset)| offset >= 0).collect();
                     checkpoints.files[mark as usize] = OffsetFile { offsets, saved: true };
@@ -91,6 +97,7 @@ impl Checkpoints {
                 None => tracing::warn!("{} is malformed and will be rewritten", path.display()),
             }
         }
+        checkpoints.misleading = !checkpoints.is_saved(Mark::RecoveryPoint);
         Ok(checkpoints)
     }
 
@@ -113,7 +120,7 @@ impl Checkpoints {
         for mark in Mark::ALL {
             if self.get(mark, log) > limit {
                 self.set(mark, log, limit);
-                self.too_high = true;
+                self.misleading = true;
             }
         }
     }
@@ -121,14 +128,14 @@ impl Checkpoints {
     pub(crate) fn retain(&mut self, keep: impl Fn(&LogName) -> bool) {
         for file in &mut self.files {
             if file.offsets.extract_if(.., |log, _| !keep(log)).count() > 0 {
-                (file.saved, self.too_high) = (false, true);
+                (file.saved, self.misleading) = (false, true);
             }
         }
     }
 
     /// Whether logs may be written to without saving first. A mark that is too low costs only time.
     pub(crate) fn is_safe(&self) -> bool {
-        !self.too_high
+        !self.misleading
     }
 
     pub(crate) fn freeze(&mut self) {
@@ -151,7 +158,7 @@ impl Checkpoints {
             fs.write_atomic(&path, &bytes).doing("write", &path)?;
             file.saved = true;
         }
-        self.too_high = false;
+        self.misleading = false;
         Ok(())
     }
 }

@@ -32,8 +32,10 @@ pub(crate) struct DataDir {
     /// Whether a log with a `flush.ms` may have unsynced records.
     pub(crate) flush_pending: AtomicBool,
     pub(crate) closing: AtomicBool,
-    trash: Mutex<BTreeMap<PathBuf, Discarded>>,
+    trash: Mutex<Trash>,
 }
+
+type Trash = BTreeMap<PathBuf, Discarded>;
 
 #[derive(Debug)]
 struct Discarded {
@@ -99,17 +101,22 @@ impl DataDir {
 
     pub(crate) fn empty_due_trash(&self) {
         let now = self.monotonic();
-        self.empty_trash(|_, item| now.saturating_duration_since(item.since) >= item.delay);
+        let is_due = |item: &Discarded| now.saturating_duration_since(item.since) >= item.delay;
+        self.empty_trash(|trash| trash.extract_if(.., |_, item| is_due(item)).collect());
     }
 
     /// Removes what was discarded at or below `path`, without further delay.
     pub(crate) fn empty_trash_at(&self, path: &Path) {
-        self.empty_trash(|discarded, _| discarded.starts_with(path));
+        self.empty_trash(|trash| {
+            let from_path = trash.range(path.to_owned()..).map(|(discarded, _)| discarded);
+            let below: Vec<_> = from_path.take_while(|p| p.starts_with(path)).cloned().collect();
+            below.iter().filter_map(|discarded| trash.remove_entry(discarded)).collect()
+        });
     }
 
-    fn empty_trash(&self, pick: impl Fn(&Path, &Discarded) -> bool) {
+    fn empty_trash(&self, take: impl FnOnce(&mut Trash) -> Trash) {
         let mut trash = self.trash.lock();
-        let picked: Vec<_> = trash.extract_if(.., |path, item| pick(path, item)).collect();
+        let picked = take(&mut trash);
         // A segment's path can come up again, so it goes under the lock. A directory's cannot,
         // and it may take long.
         let (files, dirs): (Vec<_>, Vec<_>) =

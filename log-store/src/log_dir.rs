@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::RwLock;
 use platform::FileSystem;
@@ -25,6 +26,8 @@ pub(crate) const EPOCHS_FILE: &str = "leader-epoch-checkpoint";
 pub(crate) const METADATA_FILE: &str = "partition.metadata";
 
 const OFFSET_DIGITS: usize = 20;
+/// No log gets this far, and stopping here keeps a stray name from overflowing the arithmetic.
+const MAX_BASE: Offset = Offset::MAX / 2;
 
 pub(crate) fn file_name(offset: Offset, extension: &str) -> String {
     format!("{offset:0OFFSET_DIGITS$}.{extension}")
@@ -34,7 +37,7 @@ pub(crate) fn file_name(offset: Offset, extension: &str) -> String {
 pub(crate) fn parse_file_name(name: &str) -> Option<(Offset, &str)> {
     let (digits, extension) = name.split_once('.')?;
     let is_offset = digits.len() == OFFSET_DIGITS && digits.bytes().all(|b| b.is_ascii_digit());
-    Some((digits.parse().ok().filter(|_| is_offset)?, extension))
+    Some((digits.parse().ok().filter(|&offset| is_offset && offset <= MAX_BASE)?, extension))
 }
 
 /// What the parts of one log share.
@@ -44,12 +47,13 @@ pub(crate) struct LogDir {
     pub(crate) name: LogName,
     pub(crate) path: PathBuf,
     config: RwLock<Arc<LogConfig>>,
+    cuts: AtomicU64,
 }
 
 impl LogDir {
     pub(crate) fn new(data: Arc<DataDir>, name: LogName, config: Arc<LogConfig>) -> Arc<Self> {
         let path = data.root.join(name.to_string());
-        Arc::new(Self { data, name, path, config: RwLock::new(config) })
+        Arc::new(Self { data, name, path, config: RwLock::new(config), cuts: AtomicU64::new(0) })
     }
 
     pub(crate) fn fs(&self) -> &dyn FileSystem {
@@ -62,6 +66,15 @@ impl LogDir {
 
     pub(crate) fn set_config(&self, config: Arc<LogConfig>) {
         *self.config.write() = config;
+    }
+
+    /// How often the log has been cut back. Bytes found before a cut may be others after it.
+    pub(crate) fn cuts(&self) -> u64 {
+        self.cuts.load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn count_cut(&self) {
+        self.cuts.fetch_add(1, Ordering::SeqCst);
     }
 
     pub(crate) fn file(&self, offset: Offset, extension: &str) -> PathBuf {

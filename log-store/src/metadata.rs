@@ -22,7 +22,7 @@ pub(crate) fn read(dir: &LogDir) -> Result<Option<TopicId>> {
     }
 }
 
-fn decode(bytes: &[u8]) -> Option<TopicId> {
+pub(crate) fn decode(bytes: &[u8]) -> Option<TopicId> {
     match str::from_utf8(bytes).ok()?.split_whitespace().collect::<Vec<_>>()[..] {
         ["version:", "0", "topic_id:", id] => id.parse().ok(),
         _ => None,

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use kafka_proto::record::{
-    Batch, BatchBuilder, BatchError, BatchHeader, Compression, Marker, NO_TIMESTAMP, Producer,
-    Record, TimestampType,
+    Batch, BatchBuilder, BatchError, BatchHeader, Marker, NO_TIMESTAMP, Producer, Record,
+    TimestampType,
 };
 
 use crate::LogConfig;
@@ -117,7 +117,25 @@ pub struct ValidBatch {
     /// Takes the place of the batch's own header, so that the payload is never copied.
     header: BatchHeader,
     batch: Batch,
-    marker: Option<Marker>,
+    author: Author,
+}
+
+/// Who made a batch, which decides what it is checked for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Author {
+    Producer,
+    /// On a producer's behalf, with no sequence numbers.
+    Coordinator,
+    Marker(Marker),
+}
+
+impl Author {
+    pub(crate) fn marker(self) -> Option<Marker> {
+        match self {
+            Self::Marker(marker) => Some(marker),
+            Self::Producer | Self::Coordinator => None,
+        }
+    }
 }
 
 impl ValidBatch {
@@ -169,13 +187,24 @@ impl ValidBatch {
         if header != *batch.header() {
             header.seal(batch.body());
         }
-        Ok(Self { header, batch, marker: None })
+        Ok(Self { header, batch, author: Author::Producer })
     }
 
     /// The control batch that ends `producer`'s transaction.
     pub fn marker(marker: Marker, producer: Producer, now_ms: i64) -> Self {
         let batch = marker.to_batch(producer, now_ms);
-        Self { header: *batch.header(), batch, marker: Some(marker) }
+        Self { header: *batch.header(), batch, author: Author::Marker(marker) }
+    }
+
+    /// Has the log ignore the batch's sequence numbers, so that it is never a duplicate or out of
+    /// order. Its producer's epoch is still checked. It is for a coordinator that writes within a
+    /// producer's transaction.
+    #[must_use]
+    pub fn unsequenced(self) -> Self {
+        match self.author {
+            Author::Producer => Self { author: Author::Coordinator, ..self },
+            Author::Coordinator | Author::Marker(_) => self,
+        }
     }
 
     /// The header that will be stored, but for its base offset and leader epoch.
@@ -183,17 +212,12 @@ impl ValidBatch {
         &self.header
     }
 
-    /// The codec that the producer used or the log's settings asked for.
-    pub fn compression(&self) -> Compression {
-        self.header.attributes.compression().unwrap_or_default()
-    }
-
     pub(crate) fn body(&self) -> &[u8] {
         self.batch.body()
     }
 
-    pub(crate) fn as_marker(&self) -> Option<Marker> {
-        self.marker
+    pub(crate) fn author(&self) -> Author {
+        self.author
     }
 }
 

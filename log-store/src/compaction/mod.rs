@@ -77,8 +77,10 @@ impl Log {
         if only_if_due && !plan.is_due && cleaner.next_horizon.is_none_or(|at| at > now_ms) {
             return Ok(None);
         }
-        // A record must not give way to one that a power cut can take back, and recovery expects
-        // no gaps above the recovery point.
+        // A record must not give way to one that a power cut can take back. And the place of the
+        // last good sync, where a failed one cuts, must not be in a segment that is rewritten.
+        core.sync()?;
+        // Recovery expects no gaps above the recovery point.
         if core.writer.lock().recovery_point < end {
             checkpoint(&core.dir.data, &[Arc::clone(&self.core)], Active::StayOpen)?;
         }

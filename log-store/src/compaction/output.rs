@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use kafka_proto::record::BatchHeader;
 
-use crate::error::best_effort;
 use crate::log::core::Core;
 use crate::log_dir::CLEANED_LOG;
 use crate::segment::{Segment, Stage};
@@ -90,12 +89,8 @@ impl<'a> Output<'a> {
             segments.splice(first..after, [Arc::clone(new)]).collect()
         };
         old.iter().try_for_each(|segment| segment.delete())?;
-        // This also syncs those deletions, which must be durable before the `.swap` name goes.
-        // The indexes work from memory if there is no room for them.
-        match new.loaded().persist(&new.files) {
-            full @ Err(crate::Error::DiskFull(_)) => best_effort(full),
-            persisted => persisted?,
-        }
+        new.loaded().persist_if_room(&new.files)?;
+        // Those deletions must be durable before the `.swap` name goes.
         core.dir.sync()?;
         new.files.rename(Stage::Live)?;
         core.dir.sync()

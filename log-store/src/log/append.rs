@@ -148,7 +148,7 @@ impl<'a> Appender<'a> {
                 duplicate,
             };
             let result =
-                match self.writer.producers.check(&mut self.staged, &header, batch.as_marker()) {
+                match self.writer.producers.check(&mut self.staged, &header, batch.author()) {
                     Err(rejection) => Err(rejection.into()),
                     Ok(Some(first)) => Ok(appended(first.last_offset, first.timestamp, true)),
                     Ok(None) => {
@@ -249,7 +249,11 @@ impl<'a> Appender<'a> {
         let mut ended = Vec::new();
         for (header, batch) in self.group.drain(..) {
             contents.note(&header, &self.config);
-            ended.extend(self.writer.producers.apply(&header, batch.as_marker(), self.now_ms));
+            ended.extend(self.writer.producers.apply(
+                &header,
+                batch.author().marker(),
+                self.now_ms,
+            ));
             self.tail.offset = header.next_offset();
         }
         ended.iter().filter_map(|ended| ended.aborted).for_each(|abort| contents.note_abort(abort));

@@ -14,7 +14,7 @@ use crate::error::{Doing, best_effort};
 use crate::log_dir::{EPOCHS_FILE, SNAPSHOT};
 use crate::parallel::in_parallel;
 use crate::recovery::write_snapshot;
-use crate::{Error, Offset, Result};
+use crate::{Offset, Result};
 
 /// What to do with active segments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,13 +47,7 @@ pub(crate) fn checkpoint(data: &DataDir, logs: &[Arc<Core>], active: Active) -> 
             Err(error) => failure = failure.or(Some(error)),
         }
     }
-    if let Err(error) = sync_prepared(data, &prepared) {
-        // What was lost is above the old recovery points, and recovery writes it again.
-        if !error.is_out_of_descriptors() {
-            prepared.iter().for_each(|log| drop(log.core.go_offline(error.clone())));
-        }
-        return Err(error);
-    }
+    sync_prepared(data, &prepared)?;
 
     let offsets = logs.iter().flat_map(|core| Some((core, core.usable().ok()?.offsets())));
     let offsets: Vec<_> = offsets.collect();
@@ -71,7 +65,14 @@ pub(crate) fn checkpoint(data: &DataDir, logs: &[Arc<Core>], active: Active) -> 
 }
 
 fn sync_prepared(data: &DataDir, prepared: &[Prepared<'_>]) -> Result<()> {
-    let sync = |paths: Vec<PathBuf>| data.fs().sync_many(&paths).doing("sync files in", &data.root);
+    let sync = |paths: Vec<PathBuf>| {
+        data.fs().sync_many(&paths).doing("sync files in", &data.root).inspect_err(|error| {
+            // What was lost is above the old recovery points, and recovery writes it again.
+            if !error.is_out_of_descriptors() {
+                prepared.iter().for_each(|log| drop(log.core.go_offline(error.clone())));
+            }
+        })
+    };
     sync(prepared.iter().flat_map(|log| log.unsynced.iter().cloned()).collect())?;
     for Prepared { core, .. } in prepared.iter().filter(|log| log.epochs.is_some()) {
         core.dir.rename(&core.temporary_epochs_file(), &core.dir.path.join(EPOCHS_FILE))?;
@@ -108,15 +109,9 @@ impl Core {
             }
             unsynced.extend(segment.loaded().index_files(&segment.files));
         }
-        let is_new = !writer.snapshots.contains(&tail.offset);
         write_snapshot(dir, &writer.producers, &mut writer.snapshots, tail.offset)?;
-        let first_new = if is_new {
-            tail.offset.min(writer.recovery_point + 1)
-        } else {
-            writer.recovery_point + 1
-        };
-        unsynced
-            .extend(writer.snapshots.range(first_new..).map(|&offset| dir.file(offset, SNAPSHOT)));
+        let snapshots = writer.snapshots.range(writer.recovery_point..);
+        unsynced.extend(snapshots.map(|&offset| dir.file(offset, SNAPSHOT)));
 
         let epochs = Some(epochs).filter(|epochs| writer.saved_epochs.as_ref() != Some(epochs));
         drop(guard);
@@ -140,7 +135,7 @@ impl Core {
     }
 
     /// Removes the snapshots that `obsolete` picks, without syncing.
-    pub(crate) fn remove_snapshots(&self, obsolete: impl Fn(Offset) -> bool) -> Result<(), Error> {
+    pub(crate) fn remove_snapshots(&self, obsolete: impl Fn(Offset) -> bool) -> Result<()> {
         let removed: Vec<_> =
             self.writer.lock().snapshots.extract_if(.., |&at| obsolete(at)).collect();
         removed

@@ -14,7 +14,7 @@ use crate::checkpoint::Mark;
 use crate::epochs::Epochs;
 use crate::log_dir::LogDir;
 use crate::producers::Producers;
-use crate::recovery::{self, History, Point, Remains, Replay};
+use crate::recovery::{self, History, Point, Remains, Replay, Tail};
 use crate::segment::{Fault, SegmentFiles, Stage};
 use crate::{Error, Offset, Result};
 
@@ -50,6 +50,8 @@ pub(crate) struct Writer {
     pub(crate) snapshots: BTreeSet<Offset>,
     pub(crate) recovery_point: Offset,
     pub(super) saved_epochs: Option<Epochs>,
+    /// What the next load must reckon with.
+    history: History,
     /// When the active segment was made or loaded.
     pub(super) active_since_ms: i64,
     /// The active segment's draw for `segment.jitter.ms`.
@@ -76,11 +78,11 @@ impl Core {
             cleaner: Mutex::default(),
             interruptions: AtomicUsize::new(0),
             syncer: Mutex::new(Syncer { names_in_doubt: history != History::Intact }),
-            writer: Mutex::default(),
+            writer: Mutex::new(Writer { history, ..Writer::default() }),
             view: Mutex::default(),
             changed: Condvar::new(),
         };
-        if let Err(error) = core.load(&mut core.writer.lock(), history) {
+        if let Err(error) = core.load(&mut core.writer.lock(), Tail::Sync) {
             core.go_offline(error);
         }
         Arc::new(core)
@@ -88,8 +90,9 @@ impl Core {
 
     /// Takes up the log as its files have it. Marks that are too high for it are lowered in
     /// memory, and the caller saves them before anything is appended.
-    pub(super) fn load(&self, writer: &mut Writer, history: History) -> Result<()> {
-        let loaded = recovery::load(&self.dir, history)?;
+    pub(super) fn load(&self, writer: &mut Writer, tail: Tail) -> Result<()> {
+        let loaded = recovery::load(&self.dir, writer.history, tail)?;
+        writer.history = History::Intact;
         let (data, end) = (&self.dir.data, loaded.tail.offset);
         let [start, high_watermark] = {
             let mut checkpoints = data.checkpoints.lock();

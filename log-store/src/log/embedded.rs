@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use kafka_proto::record::{Batch, BatchBuilder, BatchError, Batches, Header};
 
-use super::{Appended, Log, Upto};
+use super::{Appended, Fetched, FileRange, Log, Upto};
 use crate::segment::unreadable;
 use crate::{Error, Offset, Rejection, Result};
 
@@ -149,12 +149,16 @@ impl Reader {
     pub fn next_within(&mut self, timeout: Duration) -> Result<Option<StoredRecord>> {
         let deadline = Instant::now().checked_add(timeout);
         loop {
+            if let Some(record) = self.ready.pop_front() {
+                return Ok(Some(record));
+            }
+            let seen = self.log.offsets().last_stable;
             if let Some(record) = self.try_next()? {
                 return Ok(Some(record));
             }
             let core = &self.log.core;
             let mut view = core.view.lock();
-            while view.unusable.is_none() && view.offsets().last_stable <= self.fetch_from {
+            while view.unusable.is_none() && view.offsets().last_stable == seen {
                 match deadline {
                     None => core.changed.wait(&mut view),
                     Some(deadline) if core.changed.wait_until(&mut view, deadline).timed_out() => {
@@ -180,23 +184,8 @@ impl Reader {
 
     fn refill(&mut self) -> Result<()> {
         let fetched = self.log.fetch(self.fetch_from, Upto::LastStable, FETCH_BYTES, true)?;
-        if let Some(range) = fetched.range {
-            let (mut position, mut scratch) = (range.bytes.start, Vec::new());
-            let mut records = Vec::new();
-            for batch in Batches::new(range.read()?) {
-                let failed = |error| unreadable(&range.segment.files, position, error);
-                let batch = batch.map_err(failed)?;
-                let header = batch.header();
-                if !header.attributes.is_control()
-                    && !fetched.aborted.iter().any(|a| a.holds(header))
-                {
-                    unpack(&batch, &mut scratch, &mut records).map_err(failed)?;
-                }
-                position += header.size as u64;
-            }
-            if position < range.bytes.end {
-                return Err(range.segment.files.damaged(position, "the batch overruns the next"));
-            }
+        if let Some(range) = &fetched.range {
+            let mut records = visible_records(range, &fetched)?;
             records.retain(|record| record.offset >= self.fetch_from);
             self.ready = records.into();
         }
@@ -215,6 +204,29 @@ impl Iterator for Reader {
         }
         self.try_next().inspect_err(|_| self.failed = true).transpose()
     }
+}
+
+fn visible_records(range: &FileRange, fetched: &Fetched) -> Result<Vec<StoredRecord>> {
+    let files = &range.segment.files;
+    let (mut position, mut end) = (range.bytes.start, files.base);
+    let (mut records, mut scratch) = (Vec::new(), Vec::new());
+    for batch in Batches::new(range.read()?) {
+        let failed = |error| unreadable(files, position, error);
+        let batch = batch.map_err(failed)?;
+        let header = batch.header();
+        // The checksum does not cover the offset.
+        if header.base_offset < end || header.next_offset() > fetched.next_offset {
+            return Err(files.damaged(position, "the batch's offsets are out of order"));
+        }
+        if !header.attributes.is_control() && !fetched.aborted.iter().any(|a| a.holds(header)) {
+            unpack(&batch, &mut scratch, &mut records).map_err(failed)?;
+        }
+        (position, end) = (position + header.size as u64, header.next_offset());
+    }
+    if position < range.bytes.end {
+        return Err(files.damaged(position, "the batch overruns the next"));
+    }
+    Ok(records)
 }
 
 fn unpack(

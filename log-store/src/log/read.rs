@@ -33,6 +33,7 @@ pub struct Fetched {
 pub struct FileRange {
     pub(super) segment: Arc<Segment>,
     pub(super) bytes: Range<Position>,
+    cuts: u64,
 }
 
 /// A record that was found by its time.
@@ -74,7 +75,7 @@ impl FileRange {
     }
 
     fn check(&self) -> Result<()> {
-        if self.segment.is_revoked() { Err(Error::Truncated) } else { Ok(()) }
+        if self.segment.files.dir.cuts() == self.cuts { Ok(()) } else { Err(Error::Truncated) }
     }
 }
 
@@ -93,6 +94,7 @@ impl Log {
     ) -> Result<Fetched> {
         let core = &*self.core;
         core.look_up(|| {
+            let cuts = core.dir.cuts();
             let mut view = core.usable()?;
             let offsets = view.offsets();
             view.check_range(from, offsets.end)?;
@@ -106,8 +108,11 @@ impl Log {
                 drop(view);
                 if let Some(span) = segment.span(fetched.next_offset, budget)? {
                     fetched.next_offset = span.next_offset;
-                    fetched.range = (!span.bytes.is_empty())
-                        .then_some(FileRange { segment, bytes: span.bytes });
+                    fetched.range = (!span.bytes.is_empty()).then_some(FileRange {
+                        segment,
+                        bytes: span.bytes,
+                        cuts,
+                    });
                     if upto == Upto::LastStable && fetched.range.is_some() {
                         fetched.aborted = core.aborted(&(from..fetched.next_offset))?;
                     }

@@ -8,7 +8,7 @@ use super::core::{Cleaner, Core};
 use crate::checkpoint::Mark;
 use crate::error::best_effort;
 use crate::segment::{Fault, Segment};
-use crate::{Error, Offset, Result};
+use crate::{Offset, Result};
 
 /// Keeps retention and compaction away from the records at an offset and above, until it is
 /// dropped. It does not outlast the process, and does not stop [`Log::delete_before`].
@@ -143,7 +143,7 @@ impl Core {
         Ok(point)
     }
 
-    fn delete_in_order(&self, segments: &[Arc<Segment>]) -> Result<(), Error> {
+    fn delete_in_order(&self, segments: &[Arc<Segment>]) -> Result<()> {
         segments.iter().try_for_each(|segment| {
             segment.delete()?;
             // Or a crash could bring back this one and not the next, leaving a hole in the log.

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::Log;
 use super::core::{Core, Writer};
 use crate::log_dir::{LOG, parse_file_name};
-use crate::recovery::{self, History, Point, Remains};
-use crate::segment::{Scanner, SegmentFiles, Stage};
+use crate::recovery::{self, Point, Remains, Tail};
+use crate::segment::{Fault, Scanner, Segment, SegmentFiles, Stage};
 use crate::{EpochEnd, Error, Offset, Result};
 
 impl Log {
@@ -19,26 +19,15 @@ impl Log {
     pub fn truncate(&self, offset: Offset) -> Result<Offset> {
         let core = &*self.core;
         loop {
-            let point = core.look_up(|| {
-                let view = core.usable()?;
-                view.check_range(offset.min(view.tail.offset), view.tail.offset)?;
-                if offset >= view.tail.offset {
-                    return Ok(Err(view.tail.offset));
-                }
-                let segment = Arc::clone(&view.segments_from(offset)[0]);
-                drop(view);
-                let (offset, position) = segment.boundary_below(offset)?;
-                Ok(Ok((Point { offset, segment: segment.base(), position }, segment)))
-            })?;
-            let (point, segment) = match point {
-                Ok(found) => found,
-                Err(end) => return Ok(end),
-            };
+            let end = core.usable()?.tail.offset;
+            if offset >= end {
+                return Ok(end);
+            }
+            let (segment, point) = core.look_up(|| core.point_below(offset))?;
             // What is kept must not depend on the sync of the cut, which could fail.
             core.sync()?;
             let mut locks = core.exclusive();
             if core.usable()?.segments.iter().any(|current| Arc::ptr_eq(current, &segment)) {
-                drop(segment);
                 return core.truncate_at(&mut locks.writer, point).map(|()| point.offset);
             }
         }
@@ -61,41 +50,55 @@ impl Log {
     /// again. A damaged log stays offline until its file has been restored or repaired.
     pub fn recover(&self) -> Result<()> {
         let core = &*self.core;
+        if self.check().is_ok() {
+            return Ok(());
+        }
         let mut locks = core.exclusive();
-        let cause = match core.view.lock().check() {
+        let cause = match self.check() {
             Err(Error::Offline { cause, .. }) => cause,
             other => return other,
         };
         locks.syncer.names_in_doubt = true;
-        let reloaded = core
-            .check_mended(&cause)
-            .and_then(|()| core.reload(&mut locks.writer, History::FailedIo));
-        let cause = reloaded.err().map(Arc::new);
-        let mut view = core.view.lock();
-        view.unusable = cause.map(|cause| Error::Offline { log: core.dir.name.clone(), cause });
-        core.changed.notify_all();
-        view.check()
+        let reloaded =
+            core.check_mended(&cause).and_then(|()| core.reload(&mut locks.writer, Tail::Rewrite));
+        let offline = |cause| Error::Offline { log: self.name().clone(), cause: Arc::new(cause) };
+        let reloaded = reloaded.map_err(offline);
+        core.view.lock().unusable = reloaded.clone().err();
+        reloaded
     }
 }
 
 impl Core {
+    /// The end of the last batch that lies wholly below `offset`.
+    fn point_below(&self, offset: Offset) -> Result<(Arc<Segment>, Point), Fault> {
+        let view = self.usable()?;
+        view.check_range(offset.min(view.tail.offset), view.tail.offset)?;
+        let segment = Arc::clone(&view.segments_from(offset)[0]);
+        drop(view);
+        let (offset, position) = segment.boundary_below(offset)?;
+        let point = Point { offset, segment: segment.base(), position };
+        Ok((segment, point))
+    }
+
     fn truncate_at(&self, writer: &mut Writer, point: Point) -> Result<()> {
-        // First, or a crash would leave the log shorter than its recovery point, which is damage.
-        let lowered =
-            self.dir.data.update_checkpoints(|marks| marks.lower(&self.dir.name, point.offset));
-        writer.owed_cut = lowered.is_ok().then_some((point, Remains::Discard));
-        lowered
-            .and_then(|()| self.reload(writer, History::Intact))
-            .map_err(|e| self.go_offline(e))?;
+        let mut cut = || {
+            // First, or a crash would leave the log short of its recovery point, which is damage.
+            self.dir.data.checkpoints.lock().lower(&self.dir.name, point.offset);
+            self.dir.data.make_checkpoints_safe()?;
+            writer.owed_cut = Some((point, Remains::Discard));
+            self.reload(writer, Tail::Sync)
+        };
+        cut().map_err(|error| self.go_offline(error))?;
         self.view.lock().epochs.forget_from(point.offset);
+        self.changed.notify_all();
         Ok(())
     }
 
-    fn reload(&self, writer: &mut Writer, history: History) -> Result<()> {
+    fn reload(&self, writer: &mut Writer, tail: Tail) -> Result<()> {
         self.make_owed_cut(writer)?;
         self.release_segments();
         self.dir.data.empty_trash_at(&self.dir.path);
-        self.load(writer, history)?;
+        self.load(writer, tail)?;
         self.dir.data.make_checkpoints_safe()?;
         let active = self.view.lock().active();
         active.activate(&self.dir.config());
@@ -104,8 +107,8 @@ impl Core {
 
     pub(super) fn make_owed_cut(&self, writer: &mut Writer) -> Result<()> {
         if let Some((point, remains)) = writer.owed_cut {
-            let doomed = self.view.lock().segments_from(point.segment).to_vec();
-            doomed.iter().for_each(|segment| segment.revoke());
+            self.release_segments();
+            self.dir.count_cut();
             recovery::cut(&self.dir, point, remains)?;
             writer.owed_cut = None;
         }

@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use kafka_proto::record::{BatchHeader, Marker, Outcome, Producer};
 
+use crate::validate::Author;
 use crate::{Offset, Rejection};
 
 /// A client has at most this many batches in flight, so it can resend no older one.
@@ -128,20 +129,31 @@ impl ProducerState {
     }
 
     /// For a batch whose epoch is not stale. Returns the stored batch that it repeats, if any.
-    fn check(
-        &self,
-        header: &BatchHeader,
-        marker: Option<Marker>,
-    ) -> Result<Option<Remembered>, Rejection> {
-        let producer_id = header.producer.id;
-        if let Some(Marker { coordinator_epoch: given, .. }) = marker {
-            return match self.coordinator_epoch {
-                current if given < current => {
-                    Err(Rejection::StaleCoordinatorEpoch { given, current })
+    fn check(&self, header: &BatchHeader, author: Author) -> Result<Option<Remembered>, Rejection> {
+        let in_transaction = header.attributes.is_transactional();
+        match author {
+            Author::Marker(Marker { coordinator_epoch: given, .. })
+                if given < self.coordinator_epoch =>
+            {
+                return Err(Rejection::StaleCoordinatorEpoch {
+                    given,
+                    current: self.coordinator_epoch,
+                });
+            }
+            Author::Producer => {
+                if let Some(first) = self.check_sequence(header)? {
+                    return Ok(Some(first));
                 }
-                _ => Ok(None),
-            };
+            }
+            Author::Marker(_) | Author::Coordinator => {}
         }
+        if self.open_transaction.is_some() && !in_transaction {
+            return Err(Rejection::TransactionOpen { producer_id: header.producer.id });
+        }
+        Ok(None)
+    }
+
+    fn check_sequence(&self, header: &BatchHeader) -> Result<Option<Remembered>, Rejection> {
         let mut expected = 0;
         if header.producer.epoch == self.epoch {
             let sent = (header.last_sequence(), header.last_offset_delta);
@@ -152,17 +164,12 @@ impl ProducerState {
             }
             expected = self.last_sequence().wrapping_add(1) & i32::MAX;
         }
-        if header.base_sequence != expected {
-            return Err(Rejection::OutOfOrderSequence {
-                producer_id,
-                given: header.base_sequence,
-                expected,
-            });
+        match (header.producer.id, header.base_sequence) {
+            (_, given) if given == expected => Ok(None),
+            (producer_id, given) => {
+                Err(Rejection::OutOfOrderSequence { producer_id, given, expected })
+            }
         }
-        if self.open_transaction.is_some() && !header.attributes.is_transactional() {
-            return Err(Rejection::TransactionOpen { producer_id });
-        }
-        Ok(None)
     }
 }
 
@@ -187,7 +194,7 @@ impl Producers {
         &self,
         staged: &mut Staged,
         header: &BatchHeader,
-        marker: Option<Marker>,
+        author: Author,
     ) -> Result<Option<Remembered>, Rejection> {
         let Producer { id, epoch } = header.producer;
         if !header.producer.is_some() {
@@ -198,11 +205,11 @@ impl Producers {
         let mut state = known.cloned().unwrap_or_else(|| ProducerState::new(epoch, 0));
         // A stranger may start at any sequence number: we may have forgotten it.
         if (known.is_some() || self.fence_of(id).is_some())
-            && let Some(first) = state.check(header, marker)?
+            && let Some(first) = state.check(header, author)?
         {
             return Ok(Some(first));
         }
-        state.advance(header, marker);
+        state.advance(header, author.marker());
         staged.0.insert(id, state);
         Ok(None)
     }

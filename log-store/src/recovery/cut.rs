@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use platform::{File, OpenMode};
 
 use super::listing::Listing;
-use crate::error::Doing;
+use crate::error::{Doing, best_effort};
 use crate::log_dir::{LOG, LogDir};
 use crate::{Offset, Position, Result};
 
@@ -38,6 +38,8 @@ pub(crate) fn cut(dir: &LogDir, point: Point, remains: Remains) -> Result<()> {
         let path = dir.file(base, LOG);
         if remains == Remains::SetAside && dir.fs().metadata(&path).doing("read", &path)?.size > 0 {
             let aside = unused_name(dir, base, 0);
+            // It may be this very file that cannot be synced.
+            best_effort(dir.fs().sync_many(std::slice::from_ref(&path)).doing("sync", &path));
             dir.rename(&path, &aside)?;
             tracing::warn!("cut {} off the log; it is now {}", path.display(), aside.display());
         } else {
@@ -95,7 +97,7 @@ fn set_aside(dir: &LogDir, file: &dyn File, point: Point) -> Result<()> {
 }
 
 /// `BASE.POSITION.N.cut`, for the lowest `N` that is free.
-fn unused_name(dir: &LogDir, base: Offset, position: Position) -> PathBuf {
+pub(crate) fn unused_name(dir: &LogDir, base: Offset, position: Position) -> PathBuf {
     let names = (0_u64..).map(|number| dir.file(base, &format!("{position}.{number}.cut")));
     let mut unused = names.filter(|name| dir.fs().metadata(name).is_err());
     unused.next().expect("there is no end to the names")

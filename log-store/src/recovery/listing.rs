@@ -12,11 +12,11 @@ use crate::{Offset, Result};
 
 /// The files that are named for an offset. Any other file is left alone.
 #[derive(Debug)]
-pub(super) struct Listing(BTreeSet<(Offset, String)>);
+pub(crate) struct Listing(BTreeSet<(Offset, String)>);
 
 impl Listing {
     /// Finishes or undoes an interrupted compaction, ours or Kafka's, and removes leftovers.
-    pub(super) fn tidy(dir: &Arc<LogDir>) -> Result<Self> {
+    pub(crate) fn tidy(dir: &Arc<LogDir>) -> Result<Self> {
         let mut listing = Self::read(dir)?;
         if listing.0.iter().any(|(_, extension)| extension.ends_with(".swap")) {
             listing.settle_swaps(dir)?;

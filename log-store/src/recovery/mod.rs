@@ -15,29 +15,36 @@ use std::sync::Arc;
 
 use kafka_proto::TopicId;
 
-pub(crate) use self::cut::{Point, Remains, cut};
-use self::listing::Listing;
+pub(crate) use self::cut::{Point, Remains, cut, unused_name};
+pub(crate) use self::listing::Listing;
 pub(crate) use self::replay::Replay;
 use crate::checkpoint::Mark;
 use crate::epochs::Epochs;
 use crate::error::{Doing, best_effort};
 use crate::log_dir::{EPOCHS_FILE, LOG, LogDir, OFFSET_INDEX, SNAPSHOT, TIME_INDEX, TXN_INDEX};
 use crate::producers::{Ended, Producers, snapshot};
-use crate::segment::{Contents, Fault, Scanner, Segment, SegmentFiles, Stage};
+use crate::segment::{Contents, Extent, Fault, Scanner, Segment, SegmentFiles, Stage};
 use crate::{Error, Offset, Position, Result, metadata};
 
 const REWRITE_BYTES: u64 = 1 << 20;
 
 /// What may have happened to the bytes above the recovery point.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum History {
     /// Nothing was lost: they were put there by hand, or the checkpoint is gone. A gap between two
     /// segments is then the work of Kafka's compaction.
+    #[default]
     Intact,
     /// Any of them may be lost. A gap between two segments is such a loss.
     Crash,
-    /// A sync may have failed, so they must be written again before a sync means anything.
-    FailedIo,
+}
+
+/// How to make the bytes above the recovery point durable.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Tail {
+    Sync,
+    /// A sync of them may have failed, and then another means nothing until they are written again.
+    Rewrite,
 }
 
 /// A log as its files have it. All of it is synced.
@@ -56,7 +63,7 @@ pub(crate) struct Loaded {
     pub(crate) topic_id: Option<TopicId>,
 }
 
-pub(crate) fn load(dir: &Arc<LogDir>, history: History) -> Result<Loaded> {
+pub(crate) fn load(dir: &Arc<LogDir>, history: History, tail: Tail) -> Result<Loaded> {
     let [recovery_point, start, high_watermark, cleaned] = {
         let checkpoints = dir.data.checkpoints.lock();
         [Mark::RecoveryPoint, Mark::LogStart, Mark::HighWatermark, Mark::Cleaned]
@@ -75,7 +82,7 @@ pub(crate) fn load(dir: &Arc<LogDir>, history: History) -> Result<Loaded> {
     };
     let mut loader = Loader { dir, history, bases: &bases, high_watermark, cleaned, loaded };
     let resumed = loader.load_synced_part(&listing)?;
-    loader.recover_tail(resumed)?;
+    loader.recover_tail(resumed, tail)?;
     Ok(loader.loaded)
 }
 
@@ -133,81 +140,83 @@ impl Loader<'_> {
         };
         self.loaded.producers = replay.producers_at(recovery_point)?;
 
-        let epochs_file = dir.read_if_found(&dir.path.join(EPOCHS_FILE))?;
-        self.loaded.saved_epochs = epochs_file.and_then(|bytes| Epochs::decode(&bytes));
-        self.loaded.epochs = match self.loaded.saved_epochs.clone() {
-            Some(epochs) => epochs,
-            None => replay::epochs_below(dir, bases, recovery_point)?,
-        };
-        self.loaded.epochs.forget_from(recovery_point.saturating_add(1));
-
-        let unusable = std::mem::replace(&mut self.loaded.snapshots, usable);
-        let unusable: Vec<_> = unusable.difference(&self.loaded.snapshots).collect();
-        for &&offset in &unusable {
-            dir.remove_if_found(&dir.file(offset, SNAPSHOT))?;
-        }
-        if !unusable.is_empty() {
-            dir.sync()?;
-        }
+        self.keep_only_snapshots(usable)?;
+        self.load_epochs()?;
         Ok(resumed)
     }
 
+    fn keep_only_snapshots(&mut self, usable: BTreeSet<Offset>) -> Result<()> {
+        if usable != self.loaded.snapshots {
+            for &offset in self.loaded.snapshots.difference(&usable) {
+                self.dir.remove_if_found(&self.dir.file(offset, SNAPSHOT))?;
+            }
+            // Or one could come back to stand for other batches at the same offsets.
+            self.dir.sync()?;
+            self.loaded.snapshots = usable;
+        }
+        Ok(())
+    }
+
+    fn load_epochs(&mut self) -> Result<()> {
+        let loaded = &mut self.loaded;
+        let file = self.dir.read_if_found(&self.dir.path.join(EPOCHS_FILE))?;
+        loaded.saved_epochs = file.and_then(|bytes| Epochs::decode(&bytes));
+        loaded.epochs = match loaded.saved_epochs.clone() {
+            Some(epochs) => epochs,
+            None => replay::epochs_below(self.dir, self.bases, loaded.recovery_point)?,
+        };
+        loaded.epochs.forget_from(loaded.recovery_point.saturating_add(1));
+        Ok(())
+    }
+
     /// Checks and indexes what lies above the recovery point, cuts what is torn, syncs the rest.
-    fn recover_tail(&mut self, mut segment: Segment) -> Result<()> {
-        let (dir, recovery_point) = (self.dir, self.loaded.recovery_point);
-        let mut changed = false;
+    fn recover_tail(&mut self, mut segment: Segment, tail: Tail) -> Result<()> {
+        let dir = self.dir;
         loop {
-            let next = self.bases.get(self.loaded.segments.len() + 1).copied();
-            let trusted = segment.loaded().extent().size;
-            let torn = self.scan(&segment, next.unwrap_or(Offset::MAX))?;
-            let extent = segment.loaded().extent();
-            let point =
-                Point { offset: extent.end, segment: segment.base(), position: extent.size };
-
-            let gap_is_fine = |next| {
-                torn.is_none()
-                    && (self.history != History::Crash || next <= recovery_point.max(self.cleaned))
-            };
-            let follows = next.filter(|&next| next == extent.end || gap_is_fine(next));
-            if follows.unwrap_or(extent.end) < recovery_point {
-                let reason = format!(
-                    "the log ends at offset {}, but was synced to {recovery_point}",
-                    extent.end
-                );
-                return Err(torn.unwrap_or_else(|| segment.files.damaged(extent.size, reason)));
-            }
-
-            if extent.size > trusted {
-                if self.history == History::FailedIo {
-                    rewrite(&segment.files, trusted, extent.size)?;
-                }
-                // After a kill these bytes may be only in the page cache.
-                segment.files.io("sync", |file| file.sync())?;
-                changed = true;
-            }
-            if follows != next {
-                cut(dir, point, Remains::SetAside)?;
-            } else if torn.is_some() {
-                cut::cut_file(dir, point, Remains::SetAside)?;
-            }
-            segment.loaded().trim(&segment.files)?;
-
-            self.loaded.tail = point;
-            let segment_done = Arc::new(segment);
-            self.loaded.segments.push(Arc::clone(&segment_done));
-            let Some(base) = follows else { break };
-            best_effort(segment_done.seal());
-            best_effort(write_snapshot(
-                dir,
-                &self.loaded.producers,
-                &mut self.loaded.snapshots,
-                base,
-            ));
+            let next = self.recover_segment(&segment, tail)?;
+            let recovered = Arc::new(segment);
+            self.loaded.segments.push(Arc::clone(&recovered));
+            let Some(base) = next else { break };
+            best_effort(recovered.seal());
+            let Loaded { producers, snapshots, .. } = &mut self.loaded;
+            best_effort(write_snapshot(dir, producers, snapshots, base));
             segment =
                 Segment::new(SegmentFiles::new(dir, base, Stage::Live), Contents::empty(base));
-            changed |= base > recovery_point;
         }
-        if changed { dir.sync() } else { Ok(()) }
+        if self.loaded.tail.offset > self.loaded.recovery_point { dir.sync() } else { Ok(()) }
+    }
+
+    /// Returns the base of the next segment, if there is one and it is kept.
+    fn recover_segment(&mut self, segment: &Segment, tail: Tail) -> Result<Option<Offset>> {
+        let recovery_point = self.loaded.recovery_point;
+        let next = self.bases.get(self.loaded.segments.len() + 1).copied();
+        let trusted = segment.loaded().extent().size;
+        let torn = self.scan(segment, next.unwrap_or(Offset::MAX))?;
+        let Extent { end, size, .. } = segment.loaded().extent();
+
+        let could_be_compacted =
+            |next| self.history == History::Intact || next <= recovery_point.max(self.cleaned);
+        let kept = next.filter(|&next| next == end || (torn.is_none() && could_be_compacted(next)));
+        if kept.unwrap_or(end) < recovery_point {
+            let reason =
+                format!("the log ends at offset {end}, but was synced to {recovery_point}");
+            return Err(torn.unwrap_or_else(|| segment.files.damaged(size, reason)));
+        }
+
+        if size > trusted {
+            if tail == Tail::Rewrite {
+                rewrite(&segment.files, trusted, size)?;
+            }
+            // After a kill these bytes may be only in the page cache.
+            segment.files.io("sync", |file| file.sync())?;
+        }
+        self.loaded.tail = Point { offset: end, segment: segment.base(), position: size };
+        if kept != next {
+            cut(self.dir, self.loaded.tail, Remains::SetAside)?;
+        } else if torn.is_some() {
+            cut::cut_file(self.dir, self.loaded.tail, Remains::SetAside)?;
+        }
+        segment.loaded().trim(&segment.files).map(|()| kept)
     }
 
     /// Takes in batches until the file ends, or returns what is wrong with the one that stops it.
@@ -257,11 +266,8 @@ pub(crate) fn rebuild(
         files.check_closed(contents.extent(), below)?;
         contents.finish();
     }
-    match contents.persist(&files) {
-        // Reads must go on, and the indexes work as well from memory.
-        Ok(()) | Err(Error::DiskFull(_)) => Ok(Segment::new(files, contents)),
-        Err(error) => Err(error),
-    }
+    contents.persist_if_room(&files)?;
+    Ok(Segment::new(files, contents))
 }
 
 /// Writes the snapshot for `offset` if there is none, without syncing.

@@ -4,14 +4,16 @@
 //! only as far as the log bears it out.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use kafka_proto::record::{BatchHeader, NO_TIMESTAMP, Outcome};
 use parking_lot::Mutex;
 
-use super::entries::{OffsetEntry, TimeEntry};
+use super::entries::{Entry, OffsetEntry, TimeEntry};
 use super::index::Index;
 use super::{Fault, Scanner, SegmentFiles};
-use crate::{AbortedTransaction, LogConfig, Offset, Position, Result};
+use crate::error::best_effort;
+use crate::{AbortedTransaction, Error, LogConfig, Offset, Position, Result};
 
 /// How many entries an index gathers before an append writes them.
 const SPILL_ENTRIES: usize = 256;
@@ -38,6 +40,9 @@ pub(crate) struct Contents {
     pub(super) offsets: Index<OffsetEntry>,
     pub(super) times: Index<TimeEntry>,
     pub(super) aborts: Index<AbortedTransaction>,
+    /// Whether there was no room to store the indexes. Until there is, no offset index may be
+    /// made, since its absence is what tells recovery that the others are missing too.
+    only_in_memory: AtomicBool,
 }
 
 impl Contents {
@@ -50,8 +55,17 @@ impl Contents {
             indexed_position: 0,
             indexed_timestamp: 0,
         };
-        let (offsets, times, aborts) = (Index::empty(), Index::empty(), Index::empty());
-        Self { extent: Mutex::new(extent), offsets, times, aborts }
+        Self::with(extent, Index::empty(), Index::empty(), Index::empty())
+    }
+
+    fn with(
+        extent: Extent,
+        offsets: Index<OffsetEntry>,
+        times: Index<TimeEntry>,
+        aborts: Index<AbortedTransaction>,
+    ) -> Self {
+        let (extent, only_in_memory) = (Mutex::new(extent), AtomicBool::new(false));
+        Self { extent, offsets, times, aborts, only_in_memory }
     }
 
     /// Learns of the batches under offset `below` from the index files, and reads only those that
@@ -75,7 +89,7 @@ impl Contents {
             indexed_position: position,
             indexed_timestamp: newest.map_or(0, |entry| entry.timestamp),
         };
-        let contents = Self { extent: Mutex::new(extent), offsets, times, aborts };
+        let contents = Self::with(extent, offsets, times, aborts);
         contents.read_unindexed(files, last_indexed, size, below)?;
 
         if let Some(entry) = newest {
@@ -175,30 +189,55 @@ impl Contents {
     }
 
     pub(crate) fn spill(&self, files: &SegmentFiles) -> Result<()> {
+        if self.only_in_memory.load(Ordering::Relaxed) {
+            return self.persist(files);
+        }
         self.aborts.spill(files)?;
         self.times.spill(files)?;
         self.offsets.spill(files)
     }
 
     pub(crate) fn trim(&self, files: &SegmentFiles) -> Result<()> {
+        if self.only_in_memory.load(Ordering::Relaxed) {
+            return Ok(());
+        }
         self.aborts.trim(files)?;
         self.times.trim(files)?;
         self.offsets.trim(files)
     }
 
     pub(super) fn reserve(&self, files: &SegmentFiles, config: &LogConfig) -> Result<()> {
+        if self.only_in_memory.load(Ordering::Relaxed) {
+            return Ok(());
+        }
         self.times.reserve(files, config.segment_index_bytes)?;
         self.offsets.reserve(files, config.segment_index_bytes)
     }
 
-    /// Durably replaces the index files with indexes that are all in memory. The offset index
-    /// goes first and comes back last, so that a crash leaves it missing, which recovery mends.
-    pub(crate) fn persist(&self, files: &SegmentFiles) -> Result<()> {
-        files.dir.remove_indexes(files.base)?;
+    /// Durably replaces the index files with indexes that are all in memory. On a full disk they
+    /// go on working from there.
+    pub(crate) fn persist_if_room(&self, files: &SegmentFiles) -> Result<()> {
+        match self.persist(files) {
+            full @ Err(Error::DiskFull(_)) => best_effort(full),
+            persisted => persisted?,
+        }
+        Ok(())
+    }
+
+    /// The offset index goes first and comes back last, so that a crash leaves it missing.
+    fn persist(&self, files: &SegmentFiles) -> Result<()> {
+        self.only_in_memory.store(true, Ordering::Relaxed);
+        files.dir.remove_if_found(&files.dir.file(files.base, OffsetEntry::EXTENSION))?;
         files.dir.sync()?;
-        self.aborts.persist(files)?;
-        self.times.persist(files)?;
-        self.offsets.persist(files)
+        files.dir.remove_indexes(files.base)?;
+        self.aborts.store(files)?;
+        self.times.store(files)?;
+        self.offsets.store(files)?;
+        self.aborts.use_stored();
+        self.times.use_stored();
+        self.offsets.use_stored();
+        self.only_in_memory.store(false, Ordering::Relaxed);
+        Ok(())
     }
 
     pub(crate) fn index_files(

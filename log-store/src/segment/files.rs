@@ -22,8 +22,6 @@ pub(crate) enum Stage {
     Deleted,
     /// Its names may now be another segment's. Ranges can be sent if the file was pinned.
     Released,
-    /// Its bytes may have been cut off or overwritten.
-    Revoked,
 }
 
 impl Stage {
@@ -32,7 +30,7 @@ impl Stage {
             Self::Cleaned => CLEANED_LOG,
             Self::Swap => SWAP_LOG,
             Self::Deleted => DELETED_LOG,
-            Self::Live | Self::Released | Self::Revoked => LOG,
+            Self::Live | Self::Released => LOG,
         }
     }
 }
@@ -70,12 +68,8 @@ impl SegmentFiles {
         let stage = self.stage.read_recursive();
         match *stage {
             Stage::Cleaned | Stage::Swap | Stage::Live => Ok(stage),
-            Stage::Deleted | Stage::Released | Stage::Revoked => Err(Fault::Stale),
+            Stage::Deleted | Stage::Released => Err(Fault::Stale),
         }
-    }
-
-    pub(super) fn is_revoked(&self) -> bool {
-        *self.stage.read_recursive() == Stage::Revoked
     }
 
     pub(crate) fn data(&self) -> Result<Arc<dyn File>> {
@@ -84,7 +78,7 @@ impl SegmentFiles {
 
     pub(super) fn open(&self, mode: OpenMode) -> Result<Arc<dyn File>> {
         let stage = self.stage.read_recursive();
-        if matches!(*stage, Stage::Released | Stage::Revoked) {
+        if *stage == Stage::Released {
             return self.pinned.get().cloned().ok_or(Error::Truncated);
         }
         let path = self.path_at(*stage);
@@ -103,7 +97,8 @@ impl SegmentFiles {
     }
 
     pub(super) fn metadata(&self) -> Result<Metadata, Fault> {
-        let path = self.path_at(*self.hold()?);
+        let stage = self.hold()?;
+        let path = self.path_at(*stage);
         Ok(self.fs().metadata(&path).doing("read", &path)?)
     }
 
@@ -115,14 +110,11 @@ impl SegmentFiles {
     }
 
     /// Stops using the segment's names, once lookups in progress have ended.
-    pub(super) fn end(&self, to: Stage, keep_open: bool) {
+    pub(super) fn release(&self, keep_open: bool) {
         if keep_open && let Ok(file) = self.data() {
             let _ = self.pinned.set(file);
         }
-        let mut stage = self.stage.write();
-        if *stage != Stage::Revoked {
-            *stage = to;
-        }
+        *self.stage.write() = Stage::Released;
         self.descriptor.empty();
     }
 

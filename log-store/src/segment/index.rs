@@ -37,6 +37,12 @@ struct State<E> {
     padded: bool,
 }
 
+impl<E> State<E> {
+    fn count_pending_as_written(&mut self) {
+        self.written += std::mem::take(&mut self.pending).len();
+    }
+}
+
 impl<E: Entry> Index<E> {
     /// An index with no entries, whatever its file holds.
     pub(super) fn empty() -> Self {
@@ -177,43 +183,32 @@ impl<E: Entry> Index<E> {
 
     /// Writes the pending entries, without syncing.
     pub(super) fn spill(&self, files: &SegmentFiles) -> Result<()> {
-        self.write_pending(files, |bytes, position| {
-            if bytes.is_empty() {
-                return Ok(());
-            }
-            self.change_file(files, "write", |file| file.write_all_at(bytes, position))
-        })
-    }
-
-    /// Atomically and durably writes an index that is all in memory.
-    pub(super) fn persist(&self, files: &SegmentFiles) -> Result<()> {
-        let path = Self::path(files);
-        self.write_pending(files, |bytes, position| {
-            debug_assert_eq!(position, 0);
-            match E::OPTIONAL && bytes.is_empty() {
-                true => files.dir.remove_if_found(&path),
-                false => files.fs().write_atomic(&path, bytes).doing("write", &path),
-            }
-        })?;
-        self.state.lock().padded = false;
+        let (bytes, position) = self.encode_pending(files.base);
+        if !bytes.is_empty() {
+            self.change_file(files, "write", |file| file.write_all_at(&bytes, position))?;
+            self.state.lock().count_pending_as_written();
+        }
         Ok(())
     }
 
-    fn write_pending(
-        &self,
-        files: &SegmentFiles,
-        write: impl FnOnce(&[u8], u64) -> Result<()>,
-    ) -> Result<()> {
-        let mut bytes = Vec::new();
-        let position = {
-            let state = self.state.lock();
-            state.pending.iter().for_each(|entry| entry.encode(files.base, &mut bytes));
-            Self::bytes(state.written)
-        };
-        write(&bytes, position)?;
+    /// Atomically and durably makes the file of an index that is all in memory, and stays there
+    /// until [`Self::use_stored`].
+    pub(super) fn store(&self, files: &SegmentFiles) -> Result<()> {
+        let Some(path) = self.file(files) else { return Ok(()) };
+        files.fs().write_atomic(&path, &self.encode_pending(files.base).0).doing("write", &path)
+    }
+
+    pub(super) fn use_stored(&self) {
         let mut state = self.state.lock();
-        state.written += std::mem::take(&mut state.pending).len();
-        Ok(())
+        state.count_pending_as_written();
+        state.padded = false;
+    }
+
+    /// The pending entries, and where in the file they go.
+    fn encode_pending(&self, base: Offset) -> (Vec<u8>, u64) {
+        let (state, mut bytes) = (self.state.lock(), Vec::new());
+        state.pending.iter().for_each(|entry| entry.encode(base, &mut bytes));
+        (bytes, Self::bytes(state.written))
     }
 
     /// Extends the file, with a hole, to as many entries as fit in `max_bytes`.

@@ -17,7 +17,7 @@ use platform::OpenMode;
 pub(crate) use self::contents::{Contents, Extent};
 pub(crate) use self::files::{SegmentFiles, Stage};
 pub(crate) use self::lookup::Budget;
-pub(crate) use self::scan::{Located, Scanner, unreadable};
+pub(crate) use self::scan::{Located, Origin, Scanner, unreadable};
 use crate::error::best_effort;
 use crate::log_dir::{DELETED_LOG, LogDir};
 use crate::{Error, LogConfig, Offset, Position, Result};
@@ -138,9 +138,12 @@ impl Segment {
     pub(crate) fn activate(&self, config: &LogConfig) {
         best_effort(self.loaded().reserve(&self.files, config));
         if config.preallocate {
-            best_effort(
-                self.files.io("extend", |file| file.preallocate(config.max_segment_size())),
-            );
+            let size = self.loaded().extent().size;
+            best_effort(self.files.io("extend", |file| {
+                // Half a reservation would only keep the last of the disk from other logs.
+                let reserved = file.preallocate(config.max_segment_size());
+                reserved.or_else(|cause| file.set_len(size).and(Err(cause)))
+            }));
         }
     }
 
@@ -176,18 +179,8 @@ impl Segment {
 
     /// Lets go of the segment's names. If it `is_read`, its file is kept open for that.
     pub(crate) fn release(&self, is_read: bool) {
-        self.files.end(Stage::Released, is_read);
+        self.files.release(is_read);
         self.unmap();
-    }
-
-    /// Lets go of a segment whose bytes are about to be cut.
-    pub(crate) fn revoke(&self) {
-        self.files.end(Stage::Revoked, false);
-        self.unmap();
-    }
-
-    pub(crate) fn is_revoked(&self) -> bool {
-        self.files.is_revoked()
     }
 
     fn unmap(&self) {

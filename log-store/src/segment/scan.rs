@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kafka_proto::record::{Batch, BatchError, BatchHeader, Marker};
@@ -27,10 +28,33 @@ impl Located {
     }
 }
 
+/// What a [`Scanner`] reads: a segment of an open log, or a file that is being inspected.
+pub(crate) trait Origin {
+    fn base(&self) -> Offset;
+
+    fn path(&self) -> PathBuf;
+}
+
+impl Origin for SegmentFiles {
+    fn base(&self) -> Offset {
+        self.base
+    }
+
+    fn path(&self) -> PathBuf {
+        self.path()
+    }
+}
+
+impl dyn Origin + '_ {
+    pub(crate) fn damaged(&self, position: Position, reason: impl ToString) -> Error {
+        Error::Damaged { file: self.path(), position, reason: reason.to_string() }
+    }
+}
+
 /// Reads headers in order, and whole batches on request. Anything that cannot be the next batch
 /// of the segment is [`Error::Damaged`].
 pub(crate) struct Scanner<'a> {
-    files: &'a SegmentFiles,
+    files: &'a dyn Origin,
     file: Arc<dyn File>,
     unread: Range<Position>,
     /// The offset after the last batch.
@@ -43,8 +67,13 @@ pub(crate) struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     /// `bytes` must start with a batch.
     pub(crate) fn new(files: &'a SegmentFiles, bytes: Range<Position>) -> Result<Self> {
-        let (file, end, below) = (files.data()?, files.base, Offset::MAX);
-        Ok(Self { files, file, unread: bytes, end, below, buffer: Vec::new(), buffered: 0..0 })
+        Ok(Self::over(files, files.data()?, bytes))
+    }
+
+    /// Like [`Self::new`], for a file that is open already.
+    pub(crate) fn over(files: &'a dyn Origin, file: Arc<dyn File>, bytes: Range<Position>) -> Self {
+        let (end, below) = (files.base(), Offset::MAX);
+        Self { files, file, unread: bytes, end, below, buffer: Vec::new(), buffered: 0..0 }
     }
 
     /// From `position` to the end of the file.
@@ -80,7 +109,7 @@ impl<'a> Scanner<'a> {
             BatchError::Truncated { needed: header.size, available }.to_string()
         } else if base < self.end || last < base {
             format!("the batch has offsets {base} to {last}, where {} comes next", self.end)
-        } else if last - files.base > MAX_RELATIVE.into() || position > MAX_RELATIVE.into() {
+        } else if last - files.base() > MAX_RELATIVE.into() || position > MAX_RELATIVE.into() {
             format!("the batch at offset {base} is beyond the reach of the segment's index")
         } else {
             return Ok((last < self.below).then_some(Located { position, header }));
@@ -147,7 +176,7 @@ impl<'a> Scanner<'a> {
 }
 
 /// The error for a batch that matches its checksum and whose records still cannot be read.
-pub(crate) fn unreadable(files: &SegmentFiles, position: Position, error: BatchError) -> Error {
+pub(crate) fn unreadable(files: &dyn Origin, position: Position, error: BatchError) -> Error {
     match error {
         // These are limits of this build, and no fault of the file.
         BatchError::CompressionDisabled(_) | BatchError::TooLarge { .. } => {

@@ -23,7 +23,7 @@ use crate::{Error, Log, LogConfig, LogName, Result, metadata};
 const RUBBISH_SUFFIX: &str = "-delete";
 const MAX_NAME_LEN: usize = 255;
 /// Kafka keeps its metadata in this topic, by rules of its own.
-const KAFKA_METADATA_TOPIC: &str = "__cluster_metadata";
+pub(crate) const KAFKA_METADATA_TOPIC: &str = "__cluster_metadata";
 
 /// Removes rubbish, and returns the logs in order of name.
 pub(super) fn tidy(fs: &dyn FileSystem, root: &Path) -> Result<Vec<LogName>> {
@@ -67,7 +67,7 @@ impl Store {
         let mut session = self.0.session()?;
         let log = match self.get(&name) {
             Some(log) => log,
-            None if session.unopened.contains(&name) => {
+            None if session.is_unopened(&name) => {
                 let mut only_this = |other: &LogName| (*other == name).then(|| Arc::clone(config));
                 self.open_unopened(&mut session, &mut only_this)?.remove(0)
             }
@@ -101,7 +101,7 @@ impl Store {
         config.validate()?;
         let mut new = BTreeSet::new();
         for name in &names {
-            let taken = self.0.logs.read().contains_key(name) || session.unopened.contains(name);
+            let taken = self.0.logs.read().contains_key(name) || session.is_unopened(name);
             if taken || name.topic() == KAFKA_METADATA_TOPIC || !new.insert(name) {
                 return Err(Error::Exists(name.clone()));
             }

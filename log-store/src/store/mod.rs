@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use platform::FileLock;
 
+pub(crate) use self::directories::KAFKA_METADATA_TOPIC;
 pub use self::maintenance::Maintenance;
 pub use self::options::{Commit, StoreOptions};
 use crate::checkpoint::{Checkpoints, Mark};
@@ -27,7 +28,7 @@ use crate::recovery::History;
 use crate::{Error, Log, LogConfig, LogName, Result};
 
 pub(crate) const LOCK_FILE: &str = ".lock";
-const CLEAN_STOP_FILE: &str = ".kafka_cleanshutdown";
+pub(crate) const CLEAN_STOP_FILE: &str = ".kafka_cleanshutdown";
 const CLEAN_STOP_CONTENTS: &[u8] = br#"{"version":0,"brokerEpoch":-1}"#;
 
 /// A directory of logs, laid out as a Kafka broker's, that this process has to itself.
@@ -47,8 +48,14 @@ struct Shared {
 
 struct Session {
     _lock: Box<dyn FileLock>,
-    /// Logs that are on disk and have not been opened.
+    /// Logs that are on disk and have not been opened, in order.
     unopened: Vec<LogName>,
+}
+
+impl Session {
+    fn is_unopened(&self, name: &LogName) -> bool {
+        self.unopened.binary_search(name).is_ok()
+    }
 }
 
 impl Store {
