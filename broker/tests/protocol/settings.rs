@@ -147,3 +147,16 @@ async fn an_unknown_broker_setting_is_kept_and_its_value_never_shown() {
     );
     assert!(!format!("{:?}", describe(&node, NODE).await).contains("hunter2"));
 }
+
+#[test]
+fn the_manual_has_every_setting() {
+    let pages = ["configuration", "groups", "transactions"].map(|page| {
+        std::fs::read_to_string(format!("{}/../docs/{page}.md", env!("CARGO_MANIFEST_DIR")))
+            .unwrap_or_default()
+    });
+    let topic_settings = log_store::LogConfig::settings().iter().map(|setting| setting.name);
+    let missing = broker::Settings::names()
+        .chain(topic_settings)
+        .filter(|name| !pages.iter().any(|page| page.contains(&format!("`{name}`"))));
+    assert_eq!(missing.collect::<Vec<_>>(), [""; 0]);
+}
