@@ -1,0 +1,15 @@
+//! The log, through its public interface.
+
+mod appending;
+mod compaction;
+mod embedded;
+mod failures;
+#[cfg(feature = "compression")]
+mod fixture;
+mod reading;
+mod recovery;
+mod retention;
+mod settings;
+mod simulation;
+mod store;
+mod support;
