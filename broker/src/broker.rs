@@ -8,6 +8,7 @@ use crate::identity::Identity;
 use crate::metadata::{self, MetadataStore};
 use crate::producer_ids::ProducerIds;
 use crate::topics::{self, Topics};
+use crate::transactions::Transactions;
 use crate::{Config, Durability, OpenError, Refusal, blocking};
 
 /// A broker with its data directory open.
@@ -18,6 +19,7 @@ pub struct Broker {
     pub(crate) store: Store,
     pub(crate) metadata: MetadataStore,
     pub(crate) topics: Topics,
+    pub(crate) transactions: Transactions,
     producer_ids: ProducerIds,
 }
 
@@ -51,12 +53,14 @@ impl Broker {
         let topics = topics::load(&config, identity.node_id, &store, &metadata)?;
         let producer_ids = ProducerIds::load(&metadata)
             .map_err(|reason| OpenError::file(config.data_dir.join(name.to_string()), reason))?;
-        Ok(Arc::new(Self { config, identity, store, metadata, topics, producer_ids }))
+        let transactions = Transactions::new(&config);
+        Ok(Arc::new(Self { config, identity, store, metadata, topics, transactions, producer_ids }))
     }
 
     /// Syncs everything, marks the stop as clean and unlocks the directory. Appends that are still
     /// queued are refused.
     pub async fn close(self: &Arc<Self>) -> Result<(), log_store::Error> {
+        self.transactions.stop();
         self.blocking(|broker| broker.store.close()).await
     }
 

@@ -20,6 +20,7 @@ mod partition;
 mod producer_ids;
 mod settings;
 mod topics;
+mod transactions;
 
 pub use broker::Broker;
 pub use config::{Address, Config, Durability, ParseAddressError};

@@ -38,7 +38,8 @@ impl Broker {
     ) -> Result<impl Future<Output = ()> + use<Stop>, OpenError> {
         let (broker, maintenance) = (Arc::clone(self), self.store.start_maintenance()?);
         Ok(async move {
-            broker.answer_clients(listener, stop).await;
+            let recovery = broker.transactions.recover(&broker);
+            tokio::join!(recovery, broker.answer_clients(listener, stop));
             blocking(move || drop(maintenance)).await;
         })
     }

@@ -78,6 +78,10 @@ settings! {
     "node.id", node_id: i32 = -1, -1..=i32::MAX;
     "num.partitions", num_partitions: i32 = 1, 1..=crate::topics::MAX_NEW_PARTITIONS;
     "socket.request.max.bytes", max_request_bytes: usize = 100 << 20, 1..=i32::MAX as usize;
+    "transaction.max.timeout.ms", transaction_max_timeout_ms: i32 = 900_000, 1..=i32::MAX;
+    "transaction.state.log.num.partitions", transaction_log_partitions: i32 = 50, 1..=crate::topics::MAX_NEW_PARTITIONS;
+    "transaction.state.log.segment.bytes", transaction_log_segment_bytes: i32 = 100 << 20, 1 << 20..=i32::MAX;
+    "transactional.id.expiration.ms", transactional_id_expiration_ms: i32 = 604_800_000, 1..=i32::MAX;
 }
 
 impl Settings {

@@ -139,7 +139,7 @@ impl Connection {
         }
         let cx = Context { broker: &self.broker, session: &self.session, header };
         if cx.header.api_key == ApiKey::Produce {
-            self.produces.push(handlers::begin_produce(&cx, &body)?, body.len());
+            self.produces.push(handlers::begin_produce(&cx, &body).await?, body.len());
             return Ok(());
         }
         let watch_client = async {

@@ -1,28 +1,34 @@
-//! InitProducerId (key 22), for idempotent producers. Each call gets a new id at epoch 0.
+//! InitProducerId (key 22). A producer that is only idempotent gets a new id each time. From v3 a
+//! transactional one can ask for the next epoch of the id that it has (KIP-360).
 
 use kafka_proto::ErrorCode;
 use kafka_proto::messages::{InitProducerIdRequest, InitProducerIdResponse};
+use kafka_proto::record::Producer;
 
 use super::Context;
+use crate::transactions::{Init, code_for};
 
 pub(super) async fn handle(
     cx: &Context<'_>,
     request: InitProducerIdRequest,
 ) -> InitProducerIdResponse {
-    let id = match request.transactional_id.as_deref() {
-        Some("") => Err(ErrorCode::INVALID_REQUEST),
-        Some(_) => Err(ErrorCode::COORDINATOR_NOT_AVAILABLE),
-        None if (request.producer_id == -1) != (request.producer_epoch == -1) => {
-            Err(ErrorCode::INVALID_REQUEST)
-        }
-        None => cx.broker.new_producer_id().await.map_err(|refusal| {
-            tracing::warn!("cannot give a producer an id: {refusal}");
-            // Of the codes that clients retry, this is the nearest.
-            ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
-        }),
+    let (producer, code) = match init(cx, request).await {
+        Ok(producer) => (producer, ErrorCode::NONE),
+        Err(code) => (Producer::NONE, code_for(cx.version(), 4, code)),
     };
-    match id {
-        Ok(id) => InitProducerIdResponse::default().producer_id(id),
-        Err(code) => InitProducerIdResponse::default().error_code(code).producer_epoch(-1),
+    let response = InitProducerIdResponse::default().error_code(code);
+    response.producer_id(producer.id).producer_epoch(producer.epoch)
+}
+
+async fn init(cx: &Context<'_>, request: InitProducerIdRequest) -> Result<Producer, ErrorCode> {
+    let held = match (request.producer_id, request.producer_epoch) {
+        (-1, -1) => None,
+        (-1, _) | (_, -1) => return Err(ErrorCode::INVALID_REQUEST),
+        (id, epoch) => Some(Producer { id, epoch }),
+    };
+    let init = Init { timeout_ms: request.transaction_timeout_ms, held };
+    match request.transactional_id {
+        Some(id) => cx.broker.init_transactions(&id, init).await,
+        None => Ok(Producer { id: cx.broker.producer_id_for_client().await?, epoch: 0 }),
     }
 }

@@ -1,6 +1,7 @@
 //! One file for each API. A handler turns a request into calls on the broker, and their results
 //! into a response; decoding, encoding and version checks happen here, once.
 
+mod add_partitions_to_txn;
 mod alter_configs;
 mod api_versions;
 mod create_partitions;
@@ -10,16 +11,21 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_log_dirs;
+mod describe_producers;
 mod describe_topic_partitions;
+mod describe_transactions;
+mod end_txn;
 mod fetch;
 mod find_coordinator;
 mod incremental_alter_configs;
 mod init_producer_id;
 mod list_offsets;
 mod list_partition_reassignments;
+mod list_transactions;
 mod metadata;
 mod offset_for_leader_epoch;
 mod produce;
+mod write_txn_markers;
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -71,6 +77,7 @@ macro_rules! handlers {
 }
 
 handlers! {
+    AddPartitionsToTxn => add_partitions_to_txn,
     AlterConfigs => alter_configs,
     ApiVersions => api_versions,
     CreatePartitions => create_partitions,
@@ -80,19 +87,24 @@ handlers! {
     DescribeCluster => describe_cluster,
     DescribeConfigs => describe_configs,
     DescribeLogDirs => describe_log_dirs,
+    DescribeProducers => describe_producers,
     DescribeTopicPartitions => describe_topic_partitions,
+    DescribeTransactions => describe_transactions,
+    EndTxn => end_txn,
     FindCoordinator => find_coordinator,
     IncrementalAlterConfigs => incremental_alter_configs,
     InitProducerId => init_producer_id,
     ListOffsets => list_offsets,
     ListPartitionReassignments => list_partition_reassignments,
+    ListTransactions => list_transactions,
     Metadata => metadata,
     OffsetForLeaderEpoch => offset_for_leader_epoch,
+    WriteTxnMarkers => write_txn_markers,
 }
 
 /// Queues a Produce request's batches.
-pub(crate) fn begin_produce(cx: &Context<'_>, body: &Bytes) -> Result<Producing, Hangup> {
-    Ok(produce::begin(cx, Message::decode(body, cx.version())?))
+pub(crate) async fn begin_produce(cx: &Context<'_>, body: &Bytes) -> Result<Producing, Hangup> {
+    Ok(produce::begin(cx, Message::decode(body, cx.version())?).await)
 }
 
 /// Handles any request but Produce.

@@ -1,6 +1,9 @@
-//! Produce (key 0). From v13 topics go by id (KIP-516).
+//! Produce (key 0). From v13 topics go by id (KIP-516). From v12 a transactional batch adds its
+//! partition to the transaction (KIP-890).
 //!
 //! `acks=1` and `acks=all` both wait for the commit: on one node the leader is all there is.
+
+mod transactional;
 
 use std::pin::Pin;
 use std::task::{self, Poll, ready};
@@ -15,6 +18,7 @@ use kafka_proto::messages::{ProduceRequest, ProduceResponse};
 use kafka_proto::record::{BatchHeader, Compression};
 use log_store::ValidBatch;
 
+use self::transactional::Unadmitted;
 use super::Context;
 use crate::connection::{Hangup, Outbox};
 use crate::error::refuse;
@@ -36,7 +40,8 @@ struct Waiting {
     commit: Pending,
 }
 
-pub(super) fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producing {
+/// It waits only if a batch is part of a transaction.
+pub(super) async fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producing {
     let mut producing = Producing {
         header: cx.header.clone(),
         acks: request.acks,
@@ -44,6 +49,7 @@ pub(super) fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producing {
         waiting: Vec::new(),
         first_refusal: None,
     };
+    let mut unadmitted = Vec::new();
     for (row, sent) in request.topic_data.into_iter().enumerate() {
         let topic = match cx.version() {
             ..13 => cx.broker.topics.by_name(&sent.name),
@@ -55,19 +61,34 @@ pub(super) fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producing {
         producing.response.responses.push(entries.name(sent.name));
 
         for (column, sent) in sent.partition_data.into_iter().enumerate() {
-            let queued = topic.as_deref().map_err(|&code| code.into()).and_then(|topic| {
-                let partition = topic.partition(sent.index)?;
+            let (slot, index) = ((row, column), sent.index);
+            let checked = topic.as_deref().map_err(|&code| code.into()).and_then(|topic| {
+                let partition = topic.partition(index)?.clone();
                 let batch = check(cx, request.acks, topic, sent.records.into_bytes())?;
-                Ok((partition.clone(), partition.append(batch)))
+                Ok((topic.name(), partition, batch))
             });
-            let slot = (row, column);
-            match queued {
-                Ok((partition, commit)) => {
+            match checked {
+                Ok((topic, partition, batch)) if batch.header().attributes.is_transactional() => {
+                    unadmitted.push(Unadmitted {
+                        slot,
+                        topic: topic.into(),
+                        index,
+                        partition,
+                        batch,
+                    })
+                }
+                Ok((_, partition, batch)) => {
+                    let commit = partition.append(batch);
                     producing.waiting.push(Waiting { slot, partition, commit })
                 }
                 Err(refusal) => producing.refuse(slot, refusal),
             }
         }
+    }
+    if !unadmitted.is_empty() {
+        // Boxed, so that no connection carries room for it.
+        let id = request.transactional_id;
+        Box::pin(transactional::queue(cx, id, unadmitted, &mut producing)).await;
     }
     producing
 }
@@ -88,14 +109,11 @@ fn check(
             topic.name()
         );
     }
-    if let Ok(BatchHeader { attributes, .. }) = BatchHeader::parse(&records) {
-        if cx.version() < 7 && attributes.compression() == Ok(Compression::Zstd) {
-            refuse!(UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later");
-        }
-        // With no coordinator to end it, it would hold `read_committed` consumers up for ever.
-        if attributes.is_transactional() && !attributes.is_control() {
-            refuse!(INVALID_TXN_STATE, "the partition is not part of an open transaction");
-        }
+    if cx.version() < 7
+        && let Ok(BatchHeader { attributes, .. }) = BatchHeader::parse(&records)
+        && attributes.compression() == Ok(Compression::Zstd)
+    {
+        refuse!(UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later");
     }
     Ok(ValidBatch::parse(records, topic.config(), cx.broker.config.clock.wall_ms())?)
 }

@@ -1,0 +1,27 @@
+//! DescribeTransactions (key 65).
+
+use kafka_proto::messages::describe_transactions::ResponseTransaction;
+use kafka_proto::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
+
+use super::Context;
+
+pub(super) async fn handle(
+    cx: &Context<'_>,
+    request: DescribeTransactionsRequest,
+) -> DescribeTransactionsResponse {
+    let mut response = DescribeTransactionsResponse::default();
+    for id in request.transactional_ids {
+        let entry = ResponseTransaction::default().transactional_id(&id);
+        response.transaction_states.push(match cx.broker.transaction(&id).await {
+            Ok(known) => entry
+                .transaction_state(known.status.name())
+                .transaction_timeout_ms(known.timeout_ms)
+                .transaction_start_time_ms(known.started_ms)
+                .producer_id(known.producer.id)
+                .producer_epoch(known.producer.epoch)
+                .topics(known.partitions.by_topic()),
+            Err(code) => entry.error_code(code),
+        });
+    }
+    response
+}

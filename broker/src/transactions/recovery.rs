@@ -1,0 +1,108 @@
+//! Finding, at start, the transactions that are open in a partition and that nobody would end.
+//!
+//! Under `Durability::Disk` there are none, because each step is synced before the next is taken.
+//! Otherwise a power cut can keep a batch and lose the record that added its partition, or keep
+//! the record that completed a transaction and lose its marker. A directory from another broker
+//! may hold anything. Left alone, each would stop `read_committed` consumers for ever.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use kafka_proto::Str;
+use kafka_proto::record::{Marker, Outcome};
+use log_store::ActiveProducer;
+
+use super::ledger::Ledger;
+use super::markers;
+use super::transaction::{Protocol, Status, Transaction};
+use crate::Broker;
+use crate::coordinator::Step;
+
+/// What one partition remembers of a producer.
+struct Trace {
+    topic: Str,
+    index: i32,
+    seen: ActiveProducer,
+}
+
+/// By producer id.
+type Traces = HashMap<i64, Vec<Trace>>;
+
+/// Loads the coordinator, which sets it finishing what it knows of, and aborts the rest.
+pub(super) async fn run(broker: &Arc<Broker>) {
+    let mut traces = broker.blocking(gather).await;
+    let mut knows_all = true;
+    for shard in broker.transactions.coordinator.shards(broker).await {
+        let reconciled =
+            async { shard?.run(|ledger, step| reconcile(ledger, step, &mut traces)).await };
+        knows_all &= reconciled.await.is_ok();
+    }
+    // One of these may be a commit that only the unreadable part of the state knows of.
+    if knows_all {
+        let open = traces.into_values().flatten().filter(|t| t.seen.open_transaction.is_some());
+        open.for_each(|trace| abort(broker, trace));
+    }
+}
+
+fn gather(broker: &Broker) -> Traces {
+    let mut traces = Traces::new();
+    for topic in broker.topics() {
+        let name = Str::from(topic.name());
+        for (partition, index) in topic.partitions().iter().zip(0..) {
+            for seen in partition.log().producers() {
+                let trace = Trace { topic: name.clone(), index, seen };
+                traces.entry(seen.producer.id).or_default().push(trace);
+            }
+        }
+    }
+    traces
+}
+
+/// Takes away the traces that the ledger accounts for. An id that has lost track of its producer
+/// is forgotten, so that the producer cannot go on to commit what is left of its transaction.
+fn reconcile(ledger: &mut Ledger, step: &mut Step<Ledger>, traces: &mut Traces) {
+    let mut behind = Vec::new();
+    for (id, known) in ledger.iter() {
+        let ids = [known.producer.id, known.current().id];
+        if ids.iter().filter_map(|id| traces.get(id)).flatten().all(|t| accounts_for(known, t)) {
+            traces.remove(&known.producer.id);
+        } else {
+            behind.push(id.clone());
+        }
+    }
+    for id in behind {
+        tracing::warn!(
+            "the state of {id} does not match the partitions; its producer must restart"
+        );
+        ledger.set(step, &id, None);
+    }
+}
+
+fn accounts_for(known: &Transaction, trace: &Trace) -> bool {
+    let (seen, ours) = (trace.seen.producer, known.producer);
+    if seen.id != ours.id || seen.epoch > ours.epoch {
+        return false;
+    }
+    let is_of_this_transaction = match (known.status, known.protocol) {
+        (Status::Prepare(Outcome::Abort), _) => true,
+        (Status::Prepare(Outcome::Commit), Protocol::V2) => known.former == Some(seen),
+        _ => seen == ours,
+    };
+    trace.seen.open_transaction.is_none()
+        || is_of_this_transaction && known.partitions.contains(&trace.topic, trace.index)
+}
+
+/// No transactional id has this producer any more, so nothing can race with the marker.
+fn abort(broker: &Arc<Broker>, Trace { topic, index, seen }: Trace) {
+    tracing::warn!(
+        "aborting the transaction of producer {} in {topic}-{index}, which no coordinator knows of",
+        seen.producer.id
+    );
+    let coordinator_epoch = seen.coordinator_epoch.max(0);
+    let marker = Marker { outcome: Outcome::Abort, coordinator_epoch };
+    let broker = Arc::clone(broker);
+    tokio::spawn(async move {
+        let write = markers::insist_on(&broker, &topic, index, seen.producer, marker);
+        broker.transactions.stopping.run_until_cancelled(write).await;
+    });
+}
