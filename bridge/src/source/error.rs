@@ -27,6 +27,8 @@ pub enum SourceError {
         "cannot store {message}: {why}; or set errors.tolerance=all to pass over such messages"
     )]
     Unstorable { message: String, why: String },
+    #[error("cannot store a dead letter: {0}; or name another errors.deadletterqueue.topic.name")]
+    DeadLetter(String),
     #[error(
         "AMPS no longer has this task's position, and its oldest messages include {bookmark} though \
          that publisher had reached {floor}. The transaction log may have been rebuilt, so nothing \

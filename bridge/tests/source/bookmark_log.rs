@@ -50,6 +50,7 @@ async fn a_lost_or_damaged_log_is_written_afresh_and_causes_no_replay() {
     let sound = log(&rig);
     let damaged = [
         None,
+        Some(&*sound.replace("amphour", "\0\0\0")),
         Some(""),
         Some(&sound[..10]),
         Some(&sound[..sound.len() - 9]),
@@ -122,4 +123,17 @@ async fn pruning_leaves_one_copy_on_time_and_at_a_stop_unless_it_is_off() {
         rig.stop().await;
         assert_eq!(copies(&rig) == 1, is_pruned);
     }
+}
+
+#[tokio::test]
+async fn the_log_of_another_amps_topic_gives_no_position() {
+    let amps = simulator(Config::default());
+    publish(&amps, 0..10);
+    amps.publish_as("p0", "fills", "{}").unwrap();
+    let mut rig =
+        Rig::started(&amps.uri(), &[LOGGED, &[("name", "old"), ("ampsTopic", "fills")]].concat());
+    rig.until_stored("fills", 1).await;
+    rig.stop().await;
+    rig.set(&[("name", "feed"), ("ampsTopic", "orders")]).start();
+    rig.expect_exactly(0..10).await;
 }

@@ -120,23 +120,30 @@ async fn a_floor_rises_only_over_records_that_are_synced() {
 
 #[tokio::test]
 async fn a_successor_waits_for_the_appends_that_its_predecessor_left_queued() {
-    let amps = simulator(Config::default());
-    let mut rig = Rig::started(&amps.uri(), LOGGED);
-    rig.until_checkpointed(publish(&amps, 0..10)).await;
-    rig.model.with(|state| state.log("orders", 0).stalled = Some(Vec::new()));
-    publish(&amps, 10..20);
-    rig.until("a queued batch", |rig| {
-        rig.model.with(|it| !it.log("orders", 0).waiting_bytes().is_empty())
-    })
-    .await;
+    for store in [LOGGED, MEMORY] {
+        let amps = simulator(Config::default());
+        let mut rig = Rig::started(&amps.uri(), store);
+        publish(&amps, 0..10);
+        rig.until_stored("orders", 10).await;
+        rig.model.with(|state| state.log("orders", 0).stalled = Some(Vec::new()));
+        publish(&amps, 10..20);
+        rig.until("a queued batch", |rig| {
+            rig.model.with(|it| !it.log("orders", 0).waiting_bytes().is_empty())
+        })
+        .await;
 
-    rig.start();
-    rig.until("the predecessor to go", |_| amps.clients().is_empty()).await;
-    assert_eq!(amps.stats().logons, 1);
-    rig.model.with(|state| state.log("orders", 0).release());
-    publish(&amps, 20..30);
-    rig.expect_exactly(0..30).await;
-    assert_eq!(rig.model.with(|state| state.log("orders", 0).end), 30, "a fence takes no offset");
+        rig.start();
+        rig.until("the predecessor to go", |_| amps.clients().is_empty()).await;
+        assert_eq!(amps.stats().logons, 1);
+        rig.model.with(|state| state.log("orders", 0).release());
+        publish(&amps, 20..30);
+        rig.expect_exactly(0..30).await;
+        assert_eq!(
+            rig.model.with(|state| state.log("orders", 0).end),
+            30,
+            "a fence takes no offset"
+        );
+    }
 }
 
 #[tokio::test]
@@ -308,4 +315,22 @@ async fn a_memory_position_outlasts_the_task_but_not_the_process() {
     rig.start();
     rig.until_stored("orders", 40).await;
     assert_eq!(rig.ids("orders"), Vec::from_iter((0..20).chain(0..20)));
+}
+
+#[tokio::test]
+async fn records_deleted_in_spite_of_the_hold_are_stored_again_and_nothing_is_lost() {
+    let amps = simulator(Config::default());
+    let mut rig = Rig::started(&amps.uri(), LOGGED);
+    rig.until_checkpointed(publish(&amps, 0..10)).await;
+    rig.model.with(|state| state.stalled_syncs.insert("orders".into()));
+    publish(&amps, 10..20);
+    rig.until_stored("orders", 20).await;
+    rig.model.with(|state| {
+        state.holds.clear();
+        state.clean("orders");
+    });
+    rig.kill().await;
+    rig.start();
+    publish(&amps, 20..30);
+    rig.expect_exactly(10..30).await;
 }

@@ -257,3 +257,45 @@ impl Drop for Acks {
         self.held.lock().disconnected(self.task);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TIMEOUT: Duration = Duration::from_secs(60);
+
+    fn acks(granted: u64, now: Instant) -> Acks {
+        let config = QueueConfig { max_backlog: 3000, ack_batch_size: 100, ack_timeout: TIMEOUT };
+        let mut acks = Acks::new(0, config, "jobs", Arc::default());
+        acks.subscribed(Some(granted), now);
+        acks
+    }
+
+    fn deliver(acks: &mut Acks, sequence: u64) -> bool {
+        let frame = format!(r#"{{"c":"p","t":"jobs","bm":"7|{sequence}|"}}"#);
+        acks.admit(&Message::parse(frame.as_bytes()).unwrap())
+    }
+
+    #[test]
+    fn a_busy_queue_syncs_at_a_third_of_its_backlog_or_at_a_full_ack() {
+        for (granted, expected) in [(1, 1), (30, 10), (3000, 100)] {
+            let now = Instant::now();
+            let mut acks = acks(granted, now);
+            let first_sync =
+                (1..).find(|&it| deliver(&mut acks, it) && acks.due_for_sync(false, now).is_some());
+            assert_eq!(first_sync, Some(expected));
+        }
+    }
+
+    #[test]
+    fn a_lone_message_waits_for_the_timeout_only_while_the_socket_is_busy() {
+        let start = Instant::now();
+        let mut acks = acks(3000, start);
+        deliver(&mut acks, 1);
+        assert_eq!(acks.due_for_sync(false, start), None);
+        assert_eq!(acks.due_for_sync(false, start + TIMEOUT / 2), None);
+        assert!(acks.due_for_sync(false, start + TIMEOUT).is_some());
+        deliver(&mut acks, 2);
+        assert!(acks.due_for_sync(true, start + TIMEOUT).is_some());
+    }
+}

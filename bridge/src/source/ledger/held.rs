@@ -90,3 +90,24 @@ impl Held {
         self.drained.remove(&task);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_acknowledged_message_is_remembered_until_every_task_has_read_what_it_was_sent() {
+        let (mut held, start) = (Held::default(), Instant::now());
+        let delivery = Delivery { bookmark: Bookmark::new(7, 1), queue: "jobs".into() };
+        held.insert(delivery.clone(), 0, Custody::Safe);
+        held.drained(1, start);
+        held.retire(delivery.clone());
+        assert_eq!(held.of_task(0).count(), 0);
+
+        (1..10).for_each(|round| held.drained(0, start + REDELIVERY_GRACE * round));
+        assert_eq!(held.custody(&delivery), Some(Custody::Safe));
+        held.disconnected(1);
+        (10..12).for_each(|round| held.drained(0, start + REDELIVERY_GRACE * round));
+        assert_eq!(held.custody(&delivery), None);
+    }
+}

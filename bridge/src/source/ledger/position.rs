@@ -189,3 +189,25 @@ impl Position {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_publishers_long_silent_are_forgotten_and_only_when_there_are_many() {
+        let now_s = 1_000_000;
+        let remaining = |publishers: u64| {
+            let mut position = Position::default();
+            position.point.time_us = Some(now_s * 1_000_000);
+            let heard_s =
+                |publisher| now_s - if publisher < 10 { 86_400 + 300 } else { 86_400 + 301 };
+            let floor =
+                |publisher| (publisher, Floor { heard_s: heard_s(publisher), ..Floor::default() });
+            position.floors = (0..publishers).map(floor).collect();
+            position.forget_silent_publishers(Duration::from_secs(300));
+            position.floors.len()
+        };
+        assert_eq!((remaining(10_000), remaining(10_001)), (10_000, 10));
+    }
+}

@@ -172,9 +172,8 @@ impl Intake {
         why: Unstorable,
     ) -> Result<(), Halt> {
         let config = self.config.clone();
-        let error = |why| SourceError::unstorable(message, why);
         let why = match &config.on_error {
-            OnError::Fail => return Err(error(why).into()),
+            OnError::Fail => return Err(SourceError::unstorable(message, why).into()),
             OnError::Skip => {
                 self.ledger.pass_over(message, bookmark);
                 why
@@ -188,7 +187,7 @@ impl Intake {
                     self.counters.duplicates += 1;
                     return Ok(());
                 }
-                Placed::Refused(why) => return Err(error(why).into()),
+                Placed::Refused(why) => return Err(SourceError::DeadLetter(why.to_string()).into()),
             },
         };
         self.counters.skipped += 1;
@@ -236,7 +235,9 @@ impl Intake {
             return Ok(Placed::Refused(Unstorable::Size { topic, size, limit }));
         };
         if target.compacted {
-            return Ok(Placed::Refused(Unstorable::Keyless { topic }));
+            let why =
+                format!("{topic} is compacted, and dead letters have no key; make it uncompacted");
+            return Err(SourceError::DeadLetter(why).into());
         }
         record.value = Some(&message.body()[..room.min(message.body().len())]);
         let slot = (target.lane, target.partition(None, identity));

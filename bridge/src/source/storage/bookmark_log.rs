@@ -9,12 +9,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use memchr::memmem;
 use platform::{File, FileSystem, OpenMode};
 
 use super::{Checkpoint, Checkpoints};
 use crate::source::SourceError;
 
 const FIRST_LINE: &[u8] = b"amphour bookmark log 1\n";
+const START_OF_A_COPY: &[u8] = br#"[{"version":1,"incarnation":"#;
+/// How much is read to tell whose a file is.
+const HEAD_BYTES: u64 = 16 << 10;
 /// A log that is never pruned has no bound, but only its end matters.
 const MAX_TAIL_BYTES: u64 = 32 << 20;
 
@@ -24,6 +28,8 @@ pub(super) enum Found {
     Nothing,
     /// Something that this version of amphour did not write.
     Foreign,
+    /// Ours by its contents, though its first line is not.
+    Damaged(Arc<dyn File>),
     Ours(Arc<dyn File>),
 }
 
@@ -34,30 +40,40 @@ pub(super) fn examine(files: &dyn FileSystem, path: &Path, mode: OpenMode) -> io
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Found::Nothing),
         Err(error) => return Err(error),
     };
-    let mut start = vec![0; size.min(FIRST_LINE.len() as u64) as usize];
+    let mut start = vec![0; size.min(HEAD_BYTES) as usize];
     files.open(path, OpenMode::Read)?.read_exact_at(&mut start, 0)?;
-    Ok(match FIRST_LINE.strip_prefix(&*start) {
-        Some([]) => Found::Ours(files.open(path, mode)?),
-        Some(_) => Found::Nothing,
-        None => Found::Foreign,
+    Ok(if start.starts_with(FIRST_LINE) {
+        Found::Ours(files.open(path, mode)?)
+    } else if FIRST_LINE.starts_with(&start) {
+        Found::Nothing
+    } else if memmem::find(&start, START_OF_A_COPY).is_some() {
+        Found::Damaged(files.open(path, mode)?)
+    } else {
+        Found::Foreign
     })
 }
 
 /// The last sound copy at `path`, which is empty if there is none.
 pub(super) fn read(files: &dyn FileSystem, path: &Path) -> Result<Checkpoints, SourceError> {
     let failed = |cause| SourceError::BookmarkLog { path: path.to_owned(), cause };
-    let Found::Ours(file) = examine(files, path, OpenMode::Read).map_err(failed)? else {
+    let (Found::Ours(file) | Found::Damaged(file)) =
+        examine(files, path, OpenMode::Read).map_err(failed)?
+    else {
         return Ok(Checkpoints::new());
     };
-    let size = file.size().map_err(failed)?;
-    let mut tail = vec![0; size.min(MAX_TAIL_BYTES) as usize];
-    file.read_exact_at(&mut tail, size.saturating_sub(MAX_TAIL_BYTES)).map_err(failed)?;
+    let tail = file.size().and_then(|size| tail(&*file, size)).map_err(failed)?;
     let last = tail.rsplit(|&byte| byte == b'\n').find_map(sound_copy).unwrap_or_default();
     let decode = |json: serde_json::Value| {
         Checkpoint::from_json(json.to_string().as_bytes())
             .map(|checkpoint| (checkpoint.task, checkpoint))
     };
     last.into_iter().map(decode).collect()
+}
+
+fn tail(file: &dyn File, size: u64) -> io::Result<Vec<u8>> {
+    let mut tail = vec![0; size.min(MAX_TAIL_BYTES) as usize];
+    file.read_exact_at(&mut tail, size.saturating_sub(MAX_TAIL_BYTES))?;
+    Ok(tail)
 }
 
 fn sound_copy(line: &[u8]) -> Option<Vec<serde_json::Value>> {
@@ -109,7 +125,7 @@ impl BookmarkLog {
                 return Err(io::Error::other(why));
             }
             Found::Ours(file) if !prune => Some((file.size()?, file)),
-            Found::Ours(_) | Found::Nothing => None,
+            Found::Ours(_) | Found::Damaged(_) | Found::Nothing => None,
         };
         let size = match file {
             Some((size, _))
@@ -141,8 +157,7 @@ fn ends_soundly(file: &dyn File, size: u64, expected_size: Option<u64>) -> io::R
     if expected_size == Some(size) {
         return Ok(true);
     }
-    let mut tail = vec![0; size.min(MAX_TAIL_BYTES) as usize];
-    file.read_exact_at(&mut tail, size.saturating_sub(MAX_TAIL_BYTES))?;
+    let tail = tail(file, size)?;
     let last_line =
         tail.strip_suffix(b"\n").and_then(|lines| lines.rsplit(|&it| it == b'\n').next());
     Ok(last_line.and_then(sound_copy).is_some())

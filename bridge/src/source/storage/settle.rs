@@ -57,7 +57,7 @@ pub(crate) async fn settle(
         }
     }
     checkpoint.held = Stamp::from_iter(held).text();
-    store.save(checkpoint.clone(), usize::MAX).await?;
+    store.save(checkpoint.clone(), 0).await?;
     Ok(checkpoint)
 }
 
@@ -97,7 +97,7 @@ async fn stamps_since(
     }
 
     let (mut stamps, mut scratch) = (Vec::new(), Vec::new());
-    let mut noted = store.noted_for(checkpoint.task, partition).into_iter();
+    let mut noted = store.noted_for(checkpoint.task, writing.producer(), partition).into_iter();
     scan(partitions, partition, from.max(start)..end, |batch| {
         // Anyone can copy a header, but only the broker hands out producer ids.
         if batch.header().producer != writing.producer() {

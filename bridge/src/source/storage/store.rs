@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use kafka_proto::record::Producer;
 use parking_lot::Mutex;
 use platform::{FileSystem, OpenMode};
 
@@ -20,7 +21,7 @@ pub(crate) struct Memory {
     checkpoints: Checkpoints,
     /// Batches without a position header leave what it would have said here: for each task, those
     /// since its checkpoint, in the order in which they were appended.
-    stamps: BTreeMap<u32, VecDeque<(PartitionId, Stamp)>>,
+    stamps: BTreeMap<u32, VecDeque<(Producer, PartitionId, Stamp)>>,
 }
 
 pub(crate) struct Store {
@@ -106,7 +107,11 @@ impl Store {
             (None, None) => Ok(Checkpoints::new()),
             (None, Some(settings)) => {
                 let path = settings.path.clone();
-                with_files(context, move |files| bookmark_log::read(files, &path)).await
+                let mut copy =
+                    with_files(context, move |files| bookmark_log::read(files, &path)).await?;
+                // Paths get reused, and another topic's position would skip this one's history.
+                copy.retain(|_, checkpoint| checkpoint.share.topic == config.amps_topic);
+                Ok(copy)
             }
         }
     }
@@ -145,8 +150,8 @@ impl Store {
     }
 
     /// Remembers a batch that is about to be appended without a position header.
-    pub(crate) fn note_batch(&self, task: u32, partition: PartitionId, stamp: Stamp) {
-        self.memory.lock().stamps.entry(task).or_default().push_back((partition, stamp));
+    pub(crate) fn note_batch(&self, task: u32, by: Producer, partition: PartitionId, stamp: Stamp) {
+        self.memory.lock().stamps.entry(task).or_default().push_back((by, partition, stamp));
     }
 
     /// How many batches have been noted since the task's checkpoint.
@@ -154,10 +159,10 @@ impl Store {
         self.memory.lock().stamps.get(&task).map_or(0, VecDeque::len)
     }
 
-    pub(super) fn noted_for(&self, task: u32, partition: &PartitionId) -> Vec<Stamp> {
+    pub(super) fn noted_for(&self, task: u32, by: Producer, partition: &PartitionId) -> Vec<Stamp> {
         let memory = self.memory.lock();
         let noted = memory.stamps.get(&task).into_iter().flatten();
-        noted.filter(|(noted, _)| noted == partition).map(|(_, stamp)| stamp.clone()).collect()
+        noted.filter(|it| (it.0, &it.1) == (by, partition)).map(|it| it.2.clone()).collect()
     }
 
     /// Durably stores a checkpoint that accounts for the first `noted` batches since the last.
@@ -176,7 +181,7 @@ impl Store {
         let mut changes: Vec<_> =
             self.all().into_keys().map(|it| (it, checkpoints.remove(&it))).collect();
         changes.extend(checkpoints.into_iter().map(|(task, checkpoint)| (task, Some(checkpoint))));
-        self.write(changes, usize::MAX).await
+        self.write(changes, 0).await
     }
 
     async fn write(
@@ -203,7 +208,8 @@ impl Store {
             self.hold(task, checkpoint.as_ref());
             let Memory { checkpoints, stamps } = &mut *self.memory.lock();
             let stamps = stamps.entry(task).or_default();
-            stamps.drain(..noted.min(stamps.len()));
+            let is_complete = checkpoint.as_ref().is_none_or(|it| it.writing.is_none());
+            stamps.drain(..if is_complete { stamps.len() } else { noted.min(stamps.len()) });
             match checkpoint {
                 Some(checkpoint) => checkpoints.insert(task, checkpoint),
                 None => checkpoints.remove(&task),

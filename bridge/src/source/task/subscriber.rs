@@ -2,13 +2,17 @@
 
 use std::time::Instant;
 
-use amps_proto::{Command, Event, Request, Session, SessionError, SowRecords, Subscription};
+use amps_proto::{
+    Command, Event, Message, Request, Session, SessionError, SowRecords, Subscription,
+};
 
 use super::failover::Loss;
 use crate::source::SourceError;
 use crate::source::ledger::Ledger;
 use crate::source::records::{Halt, Intake};
 use crate::source::status::Report;
+
+const NOT_FOUND: &str = "bookmark_not_found";
 
 /// Why a frame has not been dealt with.
 #[derive(Debug)]
@@ -78,8 +82,30 @@ impl<'a> Subscriber<'a> {
         peer: &str,
         now: Instant,
     ) -> Result<(), Interruption> {
+        // Nearly every frame is a publish, in which the session has no part. Going round it saves
+        // copying the parsed header into an event and out again.
+        let is_listening = !self.is_deaf && session.is_logged_on();
+        if let Ok(message) = &Message::parse(frame)
+            && message.command() == Command::Publish
+            && is_listening
+        {
+            return Ok(self.intake.message(message)?);
+        }
+        self.other_frame(frame, is_listening, session, peer, now)
+    }
+
+    #[inline(never)]
+    fn other_frame(
+        &mut self,
+        frame: &[u8],
+        is_listening: bool,
+        session: &mut Session,
+        peer: &str,
+        now: Instant,
+    ) -> Result<(), Interruption> {
         match session.handle_frame(frame, now)? {
-            Event::Message(_) | Event::Sow(_) if self.is_deaf => {}
+            // The logon is read even while no message may be handled.
+            Event::Message(_) | Event::Sow(_) if !is_listening => {}
             Event::Message(message) => {
                 self.intake.message(&message)?;
                 if message.command() == Command::GroupEnd {
@@ -196,7 +222,8 @@ impl<'a> Subscriber<'a> {
                 "AMPS does not have the bookmark to resume from ({reason}), so the task goes on from \
                  the oldest message in its transaction log"
             ));
-            // The refusal is repeated for each ack, and would be taken for the next request's.
+            // Each ack that was asked for may repeat the refusal, and only a new connection is sure
+            // to tell those from an answer to the next request.
             return Interruption::Lost(Loss::Renew);
         }
         let Subscription { topic, filter, options, .. } = &self.request;
@@ -235,5 +262,3 @@ impl<'a> Subscriber<'a> {
         std::mem::take(&mut self.connection)
     }
 }
-
-const NOT_FOUND: &str = "bookmark_not_found";

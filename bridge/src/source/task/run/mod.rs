@@ -2,11 +2,14 @@
 //!
 //! It never waits for one thing alone, so heartbeats go out whatever else has stalled.
 
+mod ending;
+
 use std::future::pending;
 use std::time::{Duration, Instant};
 
 use amps_proto::SessionError;
 
+use self::ending::Phase;
 use super::checkpointer::Checkpointer;
 use super::failover::Loss;
 use super::line::Line;
@@ -24,27 +27,11 @@ use crate::source::{Counters, Guarantee, SourceError};
 const TICK: Duration = Duration::from_millis(100);
 /// The longest that a record waits in an open batch while the socket never runs dry.
 const LINGER: Duration = Duration::from_millis(50);
-/// How long an ending task waits for each of a queue's last deliveries and its last confirmations.
-const PARTING: Duration = Duration::from_secs(3);
 const TOMBSTONES_AT_ONCE: usize = 20_000;
 
 enum Barrier {
     Checkpoint,
     Acks(Vec<Receipt>),
-}
-
-enum Phase {
-    Running,
-    /// Unsubscribed from a queue, and storing what it had already sent. An at-most-once queue
-    /// would not send that again.
-    Leaving {
-        until: Instant,
-    },
-    /// Taking no more messages, and finishing with those taken.
-    Draining {
-        outcome: Result<Outcome, SourceError>,
-        acks_until: Option<Instant>,
-    },
 }
 
 /// How far the one sync for acks has got.
@@ -291,7 +278,12 @@ impl<'a> Run<'a> {
         for Closed { partition, batch, stamp } in self.subscriber.intake.batcher.take() {
             self.task.connector.wrote_to(&partition.topic);
             if self.mode == Mode::Memory {
-                self.task.store.note_batch(self.task.id, partition.clone(), stamp);
+                self.task.store.note_batch(
+                    self.task.id,
+                    self.outflow.producer(),
+                    partition.clone(),
+                    stamp,
+                );
             }
             self.outflow.append(partition, batch);
         }
@@ -370,52 +362,6 @@ impl<'a> Run<'a> {
             self.task.report.possible_gap(format_args!(
                 "{why}, and without a bookmark AMPS keeps nothing for a client that is away"
             ));
-        }
-    }
-
-    fn leave(&mut self, now: Instant) {
-        let link = self.line.link().filter(|_| self.mode == Mode::Queue);
-        match link.map(|link| self.subscriber.leave(&mut link.session)) {
-            Some(Ok(())) => self.phase = Phase::Leaving { until: now + PARTING },
-            _ => self.drain(Ok(Outcome::Stopped)),
-        }
-    }
-
-    /// Takes no more messages. The first reason to end is the one that counts.
-    fn drain(&mut self, outcome: Result<Outcome, SourceError>) {
-        if !matches!(self.phase, Phase::Draining { .. }) {
-            self.phase = Phase::Draining { outcome, acks_until: None };
-        }
-        (self.subscriber.is_deaf, self.subscriber.must_sweep) = (true, false);
-        if self.mode != Mode::Queue || self.line.link().is_none() {
-            self.line.close();
-            self.subscriber.disconnected();
-        }
-    }
-
-    /// Moves an ending task on to its next step.
-    fn wind_down(&mut self, now: Instant) {
-        let is_connected = self.line.link().is_some();
-        let Subscriber { must_sweep, is_finished, connection, .. } = &self.subscriber;
-        match self.phase {
-            Phase::Running if *is_finished && !must_sweep => self.drain(Ok(Outcome::Finished)),
-            Phase::Leaving { until } if connection.has_left || !is_connected || now >= until => {
-                self.drain(Ok(Outcome::Stopped));
-            }
-            _ => {}
-        }
-        let Phase::Draining { acks_until, .. } = &mut self.phase else { return };
-        if let Ledger::Queue(acks) = &self.subscriber.intake.ledger
-            && is_connected
-            && (acks.has_unsynced()
-                || !matches!(self.ack_sync, AckSync::None)
-                || acks.is_busy() && now < *acks_until.get_or_insert(now + PARTING))
-        {
-            return;
-        }
-        if self.checkpointer.start_last() {
-            self.line.close();
-            self.take_checkpoint(now);
         }
     }
 }
