@@ -85,6 +85,7 @@ mod config;
 mod data_dir;
 mod epochs;
 mod error;
+pub mod inspect;
 mod log;
 mod log_dir;
 mod metadata;
@@ -117,3 +118,8 @@ pub type Offset = i64;
 
 /// A byte's place in one segment file. Being unsigned, it cannot be mistaken for an offset.
 type Position = u64;
+
+/// Has the manual's examples tested.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/embedding.md")]
+struct Manual;
