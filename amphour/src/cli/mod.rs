@@ -6,6 +6,7 @@ mod amps_sim;
 mod connectors;
 mod demo;
 mod failure;
+mod log;
 mod probe;
 mod serve;
 
@@ -35,6 +36,8 @@ enum Command {
     AmpsSim(amps_sim::Args),
     /// Check connector files, or try their AMPS servers
     Connectors(connectors::Args),
+    /// Dump, verify or repair the files of a data directory
+    Log(log::Args),
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -45,6 +48,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Demo(args) => demo::run(args),
         Command::AmpsSim(args) => amps_sim::run(args),
         Command::Connectors(args) => connectors::run(args),
+        Command::Log(args) => log::run(args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
