@@ -1,0 +1,123 @@
+"""The broker on a disk that is really full.
+
+The disk is a small tmpfs, where touching a hole in a mapped file is a SIGBUS once it is full. It is
+mounted in a namespace of its own, which needs no privileges and goes when its process does.
+"""
+
+import contextlib
+import errno
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from confluent_kafka import KafkaError, Producer
+
+from harness import consume, create_topic, wait_until
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" and not os.environ.get("CI"), reason="needs Linux's namespaces"
+)
+
+SETTINGS = {"index.interval.bytes": 1}
+
+
+@pytest.fixture
+def disk(processes):
+    mount_point = processes.new_directory("disk")
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    script = 'mount -t tmpfs -o size=8m tmpfs "$0" && echo mounted && exec sleep 600'
+    holder = processes.start(
+        "disk", ["unshare", "--mount", *as_root, "sh", "-c", script, mount_point]
+    )
+    holder.wait_until(lambda: holder.stdout, "a tmpfs was mounted in a new namespace")
+    return Path(f"/proc/{holder.pid}/root{mount_point}")
+
+
+def fill(disk):
+    with open(disk / "ballast", "ab", buffering=0) as ballast:
+        try:
+            while True:
+                ballast.write(bytes(4096))
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+
+
+def value(offset):
+    return f"{offset:08}".encode() * 1000
+
+
+class Writer:
+    """Sends one record at a time, without retries, and keeps count of those acknowledged."""
+
+    def __init__(self, broker):
+        self.broker = broker
+        self.count = 0
+
+    def write(self, records=1):
+        """Gives the error that stopped it, if one did."""
+        reports = []
+        producer = Producer({"bootstrap.servers": self.broker.kafka, "retries": 0, "linger.ms": 0})
+        producer.list_topics("orders", 90)
+        for _ in range(records):
+            producer.produce("orders", value(self.count), on_delivery=lambda *r: reports.append(r))
+            producer.flush(90)
+            error, message = reports.pop()
+            if error:
+                return error.code()
+            assert message.offset() == self.count
+            self.count += 1
+        return None
+
+    def assert_all_is_served(self):
+        served = [(r.offset, r.value) for r in consume(self.broker.kafka, "orders")]
+        assert served == [(offset, value(offset)) for offset in range(self.count)]
+
+
+def stop_as_best_it_can(broker):
+    with contextlib.suppress(ChildProcessError):
+        broker.stop()
+    assert broker.process.status in (0, 1), "it did not die of a signal"
+
+
+RESTARTS = {"no restart": None, "kill": lambda broker: broker.kill(), "stop": stop_as_best_it_can}
+
+
+@pytest.mark.parametrize("restart", RESTARTS)
+@pytest.mark.parametrize("durability", ["disk", "os"])
+def test_reads_go_on_and_writes_come_back(amphour, disk, durability, restart):
+    broker = amphour.serve("--durability", durability, data_dir=disk / "data")
+    create_topic(broker.kafka, "orders", settings=SETTINGS)
+    writer = Writer(broker)
+    # Enough for some index entries to be read through the mapping, and others not to be written.
+    assert writer.write(300) is None
+
+    fill(disk)
+    assert writer.write() == KafkaError.KAFKA_STORAGE_ERROR
+    writer.assert_all_is_served()
+    assert "the disk is full" in broker.process.stderr
+    if stop := RESTARTS[restart]:
+        stop(broker)
+        fill(disk)
+        broker.start()
+        fill(disk)
+        writer.assert_all_is_served()
+        assert writer.write() == KafkaError.KAFKA_STORAGE_ERROR
+
+    (disk / "ballast").unlink()
+    wait_until(lambda: writer.write(10) is None, "writes to work again")
+    writer.assert_all_is_served()
+    broker.stop()
+    amphour.run("log", "verify", broker.data_dir).succeed()
+
+
+def test_a_broker_that_fills_the_disk_itself_keeps_all_it_acknowledged(amphour, disk):
+    broker = amphour.serve(data_dir=disk / "data")
+    create_topic(broker.kafka, "orders", settings={**SETTINGS, "segment.bytes": 1 << 20})
+    writer = Writer(broker)
+    assert writer.write(2000) == KafkaError.KAFKA_STORAGE_ERROR
+    assert writer.count > 900
+    writer.assert_all_is_served()
+    broker.kill_and_restart()
+    writer.assert_all_is_served()
