@@ -35,8 +35,8 @@ impl OpenError {
 pub struct Refusal {
     code: ErrorCode,
     message: Box<str>,
-    /// The record at fault, counted from the start of its batch.
-    pub(crate) record: Option<i32>,
+    /// The records at fault, counted from the start of their batch, and what is wrong with each.
+    pub(crate) records: Box<[(i32, Str)]>,
 }
 
 impl Refusal {
@@ -46,7 +46,7 @@ impl Refusal {
     pub(crate) fn new(code: ErrorCode, message: impl Display) -> Self {
         let message = message.to_string();
         let clipped = &message[..message.floor_char_boundary(Self::MAX_MESSAGE_BYTES)];
-        Self { code, message: clipped.into(), record: None }
+        Self { code, message: clipped.into(), records: Box::default() }
     }
 
     /// What a client is told.
@@ -76,24 +76,29 @@ pub(crate) use refuse;
 
 impl From<Rejection> for Refusal {
     fn from(rejection: Rejection) -> Self {
+        let faults = match &rejection {
+            Rejection::Several(faults) => faults,
+            one => std::slice::from_ref(one),
+        };
+        let bad_time = faults.iter().any(|fault| matches!(fault, Rejection::Timestamp { .. }));
         let code = match rejection {
+            _ if bad_time => ErrorCode::INVALID_TIMESTAMP,
             Rejection::Corrupt(_) => ErrorCode::CORRUPT_MESSAGE,
             Rejection::UnsupportedCompression(_) => ErrorCode::UNSUPPORTED_COMPRESSION_TYPE,
             Rejection::TooLarge { .. } => ErrorCode::MESSAGE_TOO_LARGE,
             Rejection::LargerThanSegment { .. } => ErrorCode::RECORD_LIST_TOO_LARGE,
-            Rejection::Timestamp { .. } => ErrorCode::INVALID_TIMESTAMP,
             Rejection::OutOfOrderSequence { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
             Rejection::StaleProducerEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
             Rejection::StaleCoordinatorEpoch { .. } => ErrorCode::TRANSACTION_COORDINATOR_FENCED,
             Rejection::TransactionOpen { .. } => ErrorCode::INVALID_TXN_STATE,
             _ => ErrorCode::INVALID_RECORD,
         };
-        let record = match rejection {
-            Rejection::Invalid { record, .. } => record,
-            Rejection::Timestamp { record, .. } => Some(record),
+        let records = faults.iter().filter_map(|fault| match *fault {
+            Rejection::Invalid { record: Some(record), .. }
+            | Rejection::Timestamp { record, .. } => Some((record, fault.to_string().into())),
             _ => None,
-        };
-        Self { record, ..Self::new(code, rejection) }
+        });
+        Self { records: records.collect(), ..Self::new(code, rejection) }
     }
 }
 

@@ -57,6 +57,10 @@ pub enum Rejection {
         /// The latest that would do.
         latest: i64,
     },
+    /// More than one record is at fault: `INVALID_TIMESTAMP` if that stands for any of them, and
+    /// `INVALID_RECORD` otherwise.
+    #[error("several records are at fault{}", for_instance(.0))]
+    Several(Vec<Rejection>),
     /// `OUT_OF_ORDER_SEQUENCE_NUMBER`.
     #[error("producer {producer_id} sent sequence number {given} where {expected} comes next")]
     OutOfOrderSequence {
@@ -91,6 +95,15 @@ pub enum Rejection {
         /// The producer.
         producer_id: i64,
     },
+}
+
+impl Rejection {
+    /// The most that [`Several`](Self::Several) holds: a full batch of librdkafka's, by default.
+    pub const MAX_RECORDS: usize = 10_000;
+}
+
+fn for_instance(faults: &[Rejection]) -> String {
+    faults.first().map(|first| format!("; the first: {first}")).unwrap_or_default()
 }
 
 impl From<BatchError> for Rejection {
@@ -163,13 +176,26 @@ impl ValidBatch {
         let rules = RecordRules::new(config, now_ms);
         let mut newest = i64::MIN;
         let mut scratch = Vec::new();
+        // A producer drops the records that are named and may send the rest again (KIP-467).
+        let mut faults = Vec::new();
         for (record, index) in batch.records(&mut scratch)?.zip(0..) {
             let record = record?;
-            rules.check(&record, index)?;
+            if let Err(fault) = rules.check(&record, index) {
+                faults.push(fault);
+                if faults.len() == Rejection::MAX_RECORDS {
+                    break;
+                }
+                continue;
+            }
             newest = newest.max(record.timestamp);
             if let Some(builder) = &mut repacked {
                 builder.keep(&record);
             }
+        }
+        match faults.len() {
+            0 => {}
+            1 => return Err(faults.remove(0)),
+            _ => return Err(Rejection::Several(faults)),
         }
         let batch = match repacked {
             Some(builder) => builder.finish()?,

@@ -50,19 +50,43 @@ async fn a_bad_batch_is_refused_whole_and_its_neighbour_is_stored() {
     assert_eq!(node.list_offset(-1).await, Ok((0, -1)));
 }
 
-#[tokio::test]
-async fn a_compacted_topic_names_the_record_that_has_no_key() {
+/// Sends each list of times and keys to a partition of a compacted topic, in one request, and
+/// gives each partition's code and the records that it names.
+async fn blamed(batches: &[&[(i64, Option<&str>)]]) -> Vec<(ErrorCode, Vec<i32>)> {
     let node = Node::with_topic(&[("cleanup.policy", "compact")]).await;
-    let mut builder = builder(&[]);
-    builder.push(NOW, Some(b"key"), Some(b"fine"), &[]);
-    builder.push(NOW, None, Some(b"keyless"), &[]);
-    let request = produce_request([(0, builder.finish().unwrap().into_bytes())]);
+    let request = produce_request(batches.iter().zip(0..).map(|(records, partition)| {
+        let mut builder = builder(&[]);
+        for (time, key) in *records {
+            builder.push(*time, key.map(str::as_bytes), Some(b"v"), &[]);
+        }
+        (partition, builder.finish().unwrap().into_bytes())
+    }));
     let response = node.client.call_at(BY_NAME, &request).await.unwrap();
-    let entry = &response.responses[0].partition_responses[0];
+    assert_eq!(node.fetch(0, 0).await, Ok(vec![]));
+    let entries = response.responses[0].partition_responses.iter();
+    entries
+        .map(|e| (e.error_code, e.record_errors.iter().map(|r| r.batch_index).collect()))
+        .collect()
+}
+
+#[tokio::test]
+async fn a_refusal_names_every_record_at_fault() {
+    let (fine, keyless, future) = ((NOW, Some("k")), (NOW, None), (2 * NOW, Some("k")));
     assert_eq!(
-        (entry.error_code, entry.record_errors[0].batch_index),
-        (ErrorCode::INVALID_RECORD, 1)
+        blamed(&[&[fine, keyless], &[keyless, fine, keyless]]).await,
+        [(ErrorCode::INVALID_RECORD, vec![1]), (ErrorCode::INVALID_RECORD, vec![0, 2])]
     );
+    assert_eq!(
+        blamed(&[&[future, fine], &[keyless, future, fine]]).await,
+        [(ErrorCode::INVALID_TIMESTAMP, vec![0]), (ErrorCode::INVALID_TIMESTAMP, vec![0, 1])]
+    );
+}
+
+#[tokio::test]
+async fn a_response_names_ten_thousand_records_and_then_one_for_each_batch() {
+    let keyless = vec![(NOW, None); 10_001];
+    let named = blamed(&[&keyless, &keyless]).await;
+    assert_eq!((named[0].1.len(), named[1].1.len()), (10_000, 1));
 }
 
 #[tokio::test]

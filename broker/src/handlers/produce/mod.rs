@@ -16,7 +16,7 @@ use kafka_proto::messages::produce::{
 };
 use kafka_proto::messages::{ProduceRequest, ProduceResponse};
 use kafka_proto::record::{BatchHeader, Compression};
-use log_store::ValidBatch;
+use log_store::{Rejection, ValidBatch};
 
 use self::transactional::Unadmitted;
 use super::Context;
@@ -31,6 +31,8 @@ pub(crate) struct Producing {
     response: ProduceResponse,
     waiting: Vec<Waiting>,
     first_refusal: Option<Refusal>,
+    /// How many more records the response may name. A few compressed bytes can hold thousands.
+    nameable: usize,
 }
 
 struct Waiting {
@@ -48,6 +50,7 @@ pub(super) async fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producin
         response: ProduceResponse::default(),
         waiting: Vec::new(),
         first_refusal: None,
+        nameable: Rejection::MAX_RECORDS,
     };
     let mut unadmitted = Vec::new();
     for (row, sent) in request.topic_data.into_iter().enumerate() {
@@ -150,6 +153,8 @@ impl Producing {
 
     fn refuse(&mut self, slot: (usize, usize), refusal: Refusal) {
         let version = self.header.api_version;
+        let named = refusal.records.iter().take(self.nameable.max(1));
+        self.nameable = self.nameable.saturating_sub(named.len());
         let entry = self.entry_mut(slot);
         entry.base_offset = -1;
         entry.error_code = match refusal.code() {
@@ -158,8 +163,8 @@ impl Producing {
             code => code,
         };
         entry.error_message = refusal.message();
-        entry.record_errors.extend(refusal.record.map(|index| {
-            RecordError::default().batch_index(index).batch_index_error_message(refusal.message())
+        entry.record_errors.extend(named.cloned().map(|(index, fault)| {
+            RecordError::default().batch_index(index).batch_index_error_message(Some(fault))
         }));
         self.first_refusal.get_or_insert(refusal);
     }
