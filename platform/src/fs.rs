@@ -50,7 +50,7 @@ pub trait FileSystem: Debug + Send + Sync {
     /// How many files and sockets the process may have open.
     fn descriptor_limit(&self) -> u64;
 
-    /// Syncs files and directories of one disk, faster than one by one if they are many.
+    /// Syncs files and directories, faster than one by one if they are many.
     fn sync_many(&self, paths: &[PathBuf]) -> io::Result<()> {
         portable::sync_each(self, paths)
     }

@@ -1,10 +1,12 @@
 //! Every Linux-only call. Each returns `None` where the file system lacks it, and the caller then
 //! takes the portable way.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, BorrowedFd};
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 
 use rustix::fs::FallocateFlags;
 use rustix::io::{Errno, retry_on_intr};
@@ -25,8 +27,30 @@ pub(super) fn preallocate(file: &File, len: u64) -> Option<io::Result<()>> {
     if_supported(retry_on_intr(|| rustix::fs::fallocate(file, FallocateFlags::empty(), 0, len)))
 }
 
-pub(super) fn sync_disk_of(path: &Path) -> Option<io::Result<()>> {
-    if_supported(rustix::fs::syncfs(File::open(path).ok()?))
+/// One `syncfs` for each disk. On some file systems, FUSE among them, that call succeeds without
+/// reaching the disk, so it is used only on those where it is known to.
+pub(super) fn sync_disks_of(paths: &[PathBuf]) -> Option<io::Result<()>> {
+    const EXT4: u32 = 0xef53;
+    const XFS: u32 = 0x5846_5342;
+    const BTRFS: u32 = 0x9123_683e;
+    const OVERLAY: u32 = 0x794c_7630;
+    const TMPFS: u32 = 0x0102_1994;
+
+    let mut disks = BTreeMap::new();
+    for path in paths {
+        disks.insert(path.metadata().ok()?.dev(), path);
+    }
+    for path in disks.into_values() {
+        let file = File::open(path).ok()?;
+        let kind = rustix::fs::fstatfs(&file).ok()?.f_type as u32;
+        if ![EXT4, XFS, BTRFS, OVERLAY, TMPFS].contains(&kind) {
+            return None;
+        }
+        if let failed @ Err(_) = if_supported(rustix::fs::syncfs(file))? {
+            return Some(failed);
+        }
+    }
+    Some(Ok(()))
 }
 
 /// Linux keeps `flock` apart from the record locks that a JVM takes, so `flock` would not notice

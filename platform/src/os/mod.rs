@@ -111,7 +111,7 @@ impl FileSystem for OsFileSystem {
 
     fn sync_many(&self, paths: &[PathBuf]) -> io::Result<()> {
         let many = paths.len() >= WHOLE_DISK_SYNC_PATHS;
-        let synced = if many { on_linux!(self, sync_disk_of(&paths[0])) } else { None };
+        let synced = if many { on_linux!(self, sync_disks_of(paths)) } else { None };
         synced.unwrap_or_else(|| portable::sync_each(self, paths))
     }
 }

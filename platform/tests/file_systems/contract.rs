@@ -121,13 +121,14 @@ fn the_kind_of_lock_that_a_jvm_takes_is_noticed() {
 }
 
 #[test]
-fn many_paths_sync_together_and_a_missing_one_among_few_is_an_error() {
+fn many_paths_sync_together_and_a_missing_one_is_an_error() {
     on_each(|fs, dir| {
         fs.write(&dir.join("f"), b"x").unwrap();
         let mut paths = vec![dir.join("f"); 256];
         paths.push(dir.into());
         fs.sync_many(&paths).unwrap();
-        assert_eq!(fs.sync_many(&[dir.join("g")]).unwrap_err().kind(), ErrorKind::NotFound);
+        paths.insert(1, dir.join("g"));
+        assert_eq!(fs.sync_many(&paths).unwrap_err().kind(), ErrorKind::NotFound);
     });
 }
 
