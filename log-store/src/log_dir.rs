@@ -25,6 +25,10 @@ pub(crate) const DELETED_LOG: &str = "log.deleted";
 pub(crate) const EPOCHS_FILE: &str = "leader-epoch-checkpoint";
 pub(crate) const METADATA_FILE: &str = "partition.metadata";
 
+/// An empty file that tells the next process of an I/O failure. It need not be synced: it matters
+/// only while the page cache that the failure may have spoilt is still there.
+pub(crate) const FAILURE_FILE: &str = "io-failed";
+
 const OFFSET_DIGITS: usize = 20;
 /// No log gets this far, and stopping here keeps a stray name from overflowing the arithmetic.
 const MAX_BASE: Offset = Offset::MAX / 2;

@@ -12,7 +12,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::view::View;
 use crate::checkpoint::Mark;
 use crate::epochs::Epochs;
-use crate::log_dir::LogDir;
+use crate::error::{Doing, best_effort};
+use crate::log_dir::{FAILURE_FILE, LogDir};
 use crate::producers::Producers;
 use crate::recovery::{self, History, Point, Remains, Replay, Tail};
 use crate::segment::{Fault, SegmentFiles, Stage};
@@ -141,6 +142,7 @@ impl Core {
 
     /// Stops the log from serving, and returns what it will answer from now on.
     pub(crate) fn go_offline(&self, cause: Error) -> Error {
+        let is_io_failure = !matches!(cause, Error::Damaged { .. });
         let offline = Error::Offline { log: self.dir.name.clone(), cause: Arc::new(cause) };
         let earlier = {
             let mut view = self.view.lock();
@@ -151,6 +153,10 @@ impl Core {
         self.changed.notify_all();
         earlier.unwrap_or_else(|| {
             tracing::error!("{offline}");
+            if is_io_failure {
+                let path = self.dir.path.join(FAILURE_FILE);
+                best_effort(self.dir.fs().write(&path, &[]).doing("create", &path));
+            }
             offline
         })
     }

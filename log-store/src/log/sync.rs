@@ -31,10 +31,12 @@ impl Core {
                 return Ok(view.synced.offset);
             }
             view.unsynced_since = None;
-            (view.synced, view.tail, view.segments_from(view.synced.segment).to_vec())
+            let has_records = view.synced.offset < view.tail.offset;
+            let written = if has_records { view.segments_from(view.synced.segment) } else { &[] };
+            (view.synced, view.tail, written.to_vec())
         };
 
-        for segment in segments.iter().take_while(|_| from.offset < to.offset) {
+        for segment in segments {
             // Failing to open a file is not a failed sync.
             let file = segment.files.data()?;
             if let Err(cause) = file.sync() {

@@ -21,7 +21,9 @@ pub(crate) use self::replay::Replay;
 use crate::checkpoint::Mark;
 use crate::epochs::Epochs;
 use crate::error::{Doing, best_effort};
-use crate::log_dir::{EPOCHS_FILE, LOG, LogDir, OFFSET_INDEX, SNAPSHOT, TIME_INDEX, TXN_INDEX};
+use crate::log_dir::{
+    EPOCHS_FILE, FAILURE_FILE, LOG, LogDir, OFFSET_INDEX, SNAPSHOT, TIME_INDEX, TXN_INDEX,
+};
 use crate::producers::{Ended, Producers, snapshot};
 use crate::segment::{Contents, Extent, Fault, Scanner, Segment, SegmentFiles, Stage};
 use crate::{Error, Offset, Position, Result, metadata};
@@ -82,7 +84,13 @@ pub(crate) fn load(dir: &Arc<LogDir>, history: History, tail: Tail) -> Result<Lo
     };
     let mut loader = Loader { dir, history, bases: &bases, high_watermark, cleaned, loaded };
     let resumed = loader.load_synced_part(&listing)?;
-    loader.recover_tail(resumed, tail)?;
+    let failure_file = dir.path.join(FAILURE_FILE);
+    let has_failed = tail == Tail::Rewrite
+        || (history == History::Crash && dir.fs().metadata(&failure_file).is_ok());
+    loader.recover_tail(resumed, if has_failed { Tail::Rewrite } else { Tail::Sync })?;
+    if has_failed {
+        dir.remove_if_found(&failure_file)?;
+    }
     Ok(loader.loaded)
 }
 
@@ -264,6 +272,7 @@ pub(crate) fn rebuild(
     let contents = replay.reindex(&files, below)?;
     if closed {
         files.check_closed(contents.extent(), below)?;
+        contents.check_not_shortened(&files, below)?;
         contents.finish();
     }
     contents.persist_if_room(&files)?;

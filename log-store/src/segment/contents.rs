@@ -136,6 +136,22 @@ impl Contents {
         Ok(())
     }
 
+    /// For new indexes of a closed segment, before they replace the old. Kafka's compaction may end
+    /// a segment short of `ceiling`, but then the old indexes would not name an offset in the gap.
+    pub(crate) fn check_not_shortened(&self, files: &SegmentFiles, ceiling: Offset) -> Result<()> {
+        fn last_offset<E: Entry>(files: &SegmentFiles, below: Offset) -> Option<Offset> {
+            Some(Index::<E>::load(files, below).ok()?.1?.offset())
+        }
+        let Extent { end, size, .. } = self.extent();
+        match last_offset::<OffsetEntry>(files, ceiling)
+            .max(last_offset::<TimeEntry>(files, ceiling))
+        {
+            Some(indexed) if indexed >= end => Err(files
+                .damaged(size, format!("the file ends here, but its index has offset {indexed}"))),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn extent(&self) -> Extent {
         *self.extent.lock()
     }

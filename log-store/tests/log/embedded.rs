@@ -16,7 +16,7 @@ fn records_come_back_whole_after_the_store_is_dropped_and_nothing_expires() {
     let log = Store::open(&dir).unwrap().log("orders").unwrap();
     let full = NewRecord::new(&[0, 255]).key("k").headers(&headers).timestamp(1_000);
     assert_eq!(log.append([full, NewRecord::new("").timestamp(2_000)]).unwrap(), 0..2);
-    assert_eq!(log.append([NewRecord::tombstone("k"); 0]).unwrap(), 2..2);
+    assert_eq!(log.append(None::<NewRecord>).unwrap(), 2..2);
     log.roll().unwrap();
     log.append([NewRecord::tombstone("k")]).unwrap();
     drop(log);

@@ -89,16 +89,22 @@ fn a_failed_sync_is_never_retried_and_costs_what_followed_the_last_good_one() {
 }
 
 #[test]
-fn a_recovered_tail_whose_sync_fails_is_written_again() {
-    let mut rig = Rig::new(&[]);
-    rig.fill(3);
-    rig.kill();
-    rig.fs.fail_nth(Op::Sync, 1, ErrorKind::Other);
-    rig.reopen();
-    assert!(rig.log.check().is_err());
-    rig.log.recover().unwrap();
-    rig.lose_power();
-    assert_eq!(rig.offsets_read(), [0, 1, 2]);
+fn a_recovered_tail_whose_sync_fails_is_written_again_by_this_process_or_the_next() {
+    for recover_by_restart in [false, true] {
+        let mut rig = Rig::new(&[]);
+        rig.fill(3);
+        rig.kill();
+        rig.fs.fail_nth(Op::Sync, 1, ErrorKind::Other);
+        rig.reopen();
+        assert!(rig.log.check().is_err());
+        if recover_by_restart {
+            rig.restart();
+        }
+        rig.log.recover().unwrap();
+        assert!(!rig.names_in(rig.log.path()).contains(&"io-failed".into()));
+        rig.lose_power();
+        assert_eq!(rig.offsets_read(), [0, 1, 2]);
+    }
 }
 
 #[test]

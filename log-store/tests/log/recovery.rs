@@ -10,6 +10,8 @@ use crate::support::{ROOT, Rig, producer};
 
 const SMALL: [(&str, &str); 2] = [("segment.bytes", "500"), ("index.interval.bytes", "150")];
 
+type Harm = fn(&mut Vec<u8>);
+
 /// Every file of the log, with its bytes.
 fn files(rig: &Rig) -> Vec<(String, Vec<u8>)> {
     let read = |name: String| (name.clone(), rig.read(rig.log.path().join(name)));
@@ -25,7 +27,7 @@ fn damage(rig: &Rig) -> (PathBuf, u64) {
 
 #[test]
 fn a_torn_tail_is_cut_with_all_that_follows_and_set_aside() {
-    let tears: [fn(&mut Vec<u8>); 4] = [
+    let tears: [Harm; 4] = [
         |bytes| bytes.truncate(250),
         |bytes| bytes.truncate(210),
         |bytes| bytes[200..300].fill(0),
@@ -114,7 +116,7 @@ fn opening_reads_no_more_of_a_long_log_than_of_a_short_one() {
 
 #[test]
 fn damage_below_the_recovery_point_takes_the_log_offline_and_changes_nothing() {
-    let faults: [fn(&mut Vec<u8>); 3] =
+    let faults: [Harm; 3] =
         [|bytes| bytes[190] ^= 1, |bytes| bytes.truncate(150), |bytes| bytes.truncate(100)];
     for fault in faults {
         let mut rig = Rig::new(&SMALL);
@@ -156,8 +158,22 @@ fn damage_in_an_old_segment_is_found_by_the_read_that_meets_it() {
 }
 
 #[test]
+fn an_old_segment_that_has_lost_whole_batches_is_given_away_by_its_index() {
+    let mut rig = Rig::new(&SMALL);
+    rig.fill(12);
+    rig.stop();
+    rig.tamper(&rig.file(0, "log"), |bytes| bytes.truncate(300));
+    rig.reopen();
+    for _ in 0..2 {
+        assert!(rig.log.reader(0).next().unwrap().is_err());
+        assert_eq!(damage(&rig), (rig.file(0, "log"), 300));
+        rig.restart();
+    }
+}
+
+#[test]
 fn a_missing_or_damaged_index_is_made_again_as_it_was() {
-    let faults: [Option<fn(&mut Vec<u8>)>; 5] = [
+    let faults: [Option<Harm>; 5] = [
         None,
         Some(|bytes| bytes.fill(0)),
         Some(|bytes| bytes.fill(0x11)),

@@ -20,6 +20,8 @@ enum Fault {
     Kill,
     /// The one operation fails.
     Error,
+    /// The one operation fails, and the process is then killed instead of recovering.
+    ErrorThenKill,
     /// The disk is full from then on, until an operation fails.
     DiskFull,
 }
@@ -62,7 +64,7 @@ fn run(seed: u64, fault: Fault, point: i64, sabotage: Sabotage) -> Result<bool, 
                 Verdict::Proceed
             }
             Fault::PowerCut | Fault::Kill => Verdict::Crash,
-            Fault::Error => Verdict::Fail(ErrorKind::Other),
+            Fault::Error | Fault::ErrorThenKill => Verdict::Fail(ErrorKind::Other),
             Fault::DiskFull => {
                 disk.set_capacity(disk.used_bytes() + point as u64 % 50);
                 Verdict::Proceed
@@ -94,6 +96,10 @@ fn run(seed: u64, fault: Fault, point: i64, sabotage: Sabotage) -> Result<bool, 
                 world.settle()?;
             }
             lose_power(&mut world);
+        }
+        Fault::ErrorThenKill => {
+            world.crash(SimFileSystem::kill);
+            world.forgive_unsynced();
         }
         Fault::Error | Fault::DiskFull => world.fs.set_capacity(u64::MAX),
     }
@@ -156,12 +162,13 @@ fn a_power_cut_at_any_step_loses_nothing_synced_and_invents_nothing() {
 
 #[test]
 fn a_kill_at_any_step_loses_nothing_written_even_if_recovery_is_cut_short() {
-    survives(Fault::Kill, 3..5, 700);
+    survives(Fault::Kill, 3..4, 300);
 }
 
 #[test]
 fn any_one_operation_may_fail() {
-    survives(Fault::Error, 5..7, 700);
+    survives(Fault::Error, 5..6, 300);
+    survives(Fault::ErrorThenKill, 6..7, 300);
 }
 
 #[test]

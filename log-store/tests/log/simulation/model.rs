@@ -174,9 +174,12 @@ impl Model {
 
     fn check_committed(&self, log: &Log, stored: &[Offset]) -> Result<(), Violation> {
         let offsets = log.offsets();
-        let first_open = (0..self.end()).find(|&offset| self.outcome(offset).is_none());
-        let stable = first_open.unwrap_or(self.end()).max(offsets.start);
-        ensure!(offsets.last_stable == stable, "stable to {}, not {stable}", offsets.last_stable);
+        let first_open = |from| (from..self.end()).find(|&offset| self.outcome(offset).is_none());
+        // Only a snapshot remembers an open transaction's deleted records, and it may be lost.
+        let allowed = [0, offsets.start]
+            .map(|from| first_open(from).unwrap_or(self.end()).max(offsets.start));
+        let stable = offsets.last_stable;
+        ensure!(allowed.contains(&stable), "stable to {stable}, not one of {allowed:?}");
 
         let read = log.reader(offsets.start).map(|record| record.map(|record| record.offset));
         let read: Vec<_> = read.collect::<Result<_, _>>().map_err(|error| error.to_string())?;

@@ -125,7 +125,7 @@ impl World {
                 |name: &LogName| Some(self.configs[usize::from(name.topic() == TOPICS[1])].clone());
             self.store = Some(Store::open_with(ROOT, options, config_for)?);
         }
-        for number in 0..TOPICS.len() {
+        for (number, topic) in TOPICS.iter().enumerate() {
             match self.log(number) {
                 Some(log) if log.check().is_err() => {
                     self.models[number].written = 0;
@@ -135,12 +135,7 @@ impl World {
                 None if self.models[number].may_be_absent => {
                     self.models[number] = Model { may_be_absent: true, ..Model::default() };
                     let config = self.configs[number].clone();
-                    self.store.as_ref().unwrap().create(
-                        TOPICS[number],
-                        [0],
-                        Some(TOPIC_ID),
-                        config,
-                    )?;
+                    self.store.as_ref().unwrap().create(topic, [0], Some(TOPIC_ID), config)?;
                 }
                 _ => {}
             }
