@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use log_store::{Commit, LogName, Store};
 
+use crate::coordinator::Coordinator;
+use crate::groups::Groups;
 use crate::identity::Identity;
 use crate::metadata::{self, MetadataStore};
 use crate::producer_ids::ProducerIds;
@@ -19,6 +21,7 @@ pub struct Broker {
     pub(crate) store: Store,
     pub(crate) metadata: MetadataStore,
     pub(crate) topics: Topics,
+    pub(crate) groups: Coordinator<Groups>,
     pub(crate) transactions: Transactions,
     producer_ids: ProducerIds,
 }
@@ -53,14 +56,24 @@ impl Broker {
         let topics = topics::load(&config, identity.node_id, &store, &metadata)?;
         let producer_ids = ProducerIds::load(&metadata)
             .map_err(|reason| OpenError::file(config.data_dir.join(name.to_string()), reason))?;
-        let transactions = Transactions::new(&config);
-        Ok(Arc::new(Self { config, identity, store, metadata, topics, transactions, producer_ids }))
+        let (groups, transactions) = (Coordinator::new(&config), Transactions::new(&config));
+        Ok(Arc::new(Self {
+            config,
+            identity,
+            store,
+            metadata,
+            topics,
+            groups,
+            transactions,
+            producer_ids,
+        }))
     }
 
     /// Syncs everything, marks the stop as clean and unlocks the directory. Appends that are still
     /// queued are refused.
     pub async fn close(self: &Arc<Self>) -> Result<(), log_store::Error> {
         self.transactions.stop();
+        self.groups.stop();
         self.blocking(|broker| broker.store.close()).await
     }
 

@@ -12,6 +12,7 @@ mod connection;
 mod coordinator;
 mod dynamic;
 mod error;
+mod groups;
 mod handlers;
 mod identity;
 mod listener;

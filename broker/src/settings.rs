@@ -74,9 +74,27 @@ settings! {
     "default.replication.factor", default_replication_factor: i16 = 1, 1..=i16::MAX;
     "delete.topic.enable", delete_topics: bool = true, false..=true;
     "fetch.max.bytes", fetch_max_bytes: usize = 55 << 20, 1024..=i32::MAX as usize;
+    "group.consumer.heartbeat.interval.ms", consumer_heartbeat_ms: i32 = 5000, 1..=i32::MAX;
+    "group.consumer.max.heartbeat.interval.ms", consumer_max_heartbeat_ms: i32 = 15_000, 1..=i32::MAX;
+    "group.consumer.max.session.timeout.ms", consumer_max_session_ms: i32 = 60_000, 1..=i32::MAX;
+    "group.consumer.max.size", consumer_group_max_size: usize = i32::MAX as usize, 1..=i32::MAX as usize;
+    "group.consumer.min.heartbeat.interval.ms", consumer_min_heartbeat_ms: i32 = 5000, 1..=i32::MAX;
+    "group.consumer.min.session.timeout.ms", consumer_min_session_ms: i32 = 45_000, 1..=i32::MAX;
+    "group.consumer.session.timeout.ms", consumer_session_ms: i32 = 45_000, 1..=i32::MAX;
+    // Kafka waits 3 seconds. A lone first member should not have to.
+    "group.initial.rebalance.delay.ms", initial_rebalance_delay_ms: i32 = 0, 0..=i32::MAX;
+    "group.max.session.timeout.ms", max_session_timeout_ms: i32 = 1_800_000, 1..=i32::MAX;
+    "group.max.size", group_max_size: usize = i32::MAX as usize, 1..=i32::MAX as usize;
+    "group.min.session.timeout.ms", min_session_timeout_ms: i32 = 6000, 0..=i32::MAX;
     // -1 takes the id that the data directory already has, or 1 in a new one.
     "node.id", node_id: i32 = -1, -1..=i32::MAX;
     "num.partitions", num_partitions: i32 = 1, 1..=crate::topics::MAX_NEW_PARTITIONS;
+    "offset.metadata.max.bytes", offset_metadata_max_bytes: usize = 4096, 0..=i32::MAX as usize;
+    "offsets.retention.check.interval.ms", offsets_retention_check_interval_ms: u64 = 600_000, 1..=i64::MAX as u64;
+    "offsets.retention.minutes", offsets_retention_minutes: i32 = 10_080, 1..=i32::MAX;
+    // Kafka has 50, to spread groups over brokers. One is quick to make, and all share its syncs.
+    "offsets.topic.num.partitions", offsets_partitions: i32 = 1, 1..=crate::topics::MAX_NEW_PARTITIONS;
+    "offsets.topic.segment.bytes", offsets_segment_bytes: i32 = 100 << 20, 1 << 20..=i32::MAX;
     "socket.request.max.bytes", max_request_bytes: usize = 100 << 20, 1..=i32::MAX as usize;
     "transaction.max.timeout.ms", transaction_max_timeout_ms: i32 = 900_000, 1..=i32::MAX;
     "transaction.state.log.num.partitions", transaction_log_partitions: i32 = 50, 1..=crate::topics::MAX_NEW_PARTITIONS;
@@ -93,7 +111,11 @@ impl Settings {
             given.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         match given.keys().find(|given| !Self::names().any(|name| name == *given)) {
             Some(unknown) => Err(SettingError::Unknown { name: unknown.clone() }),
-            None => Ok(Self::read(given)?),
+            None => {
+                let settings = Self::read(given)?;
+                crate::groups::check_settings(&settings)?;
+                Ok(settings)
+            }
         }
     }
 

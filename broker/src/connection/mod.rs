@@ -33,6 +33,8 @@ const A_LONG_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
 /// What handlers know about the connection that a request came on.
 pub(crate) struct Session {
+    /// Where the client is.
+    pub(crate) peer: SocketAddr,
     /// Where this client can reach this broker.
     pub(crate) advertised: Address,
     /// The client has gone or the broker is stopping, so a request that is waiting should answer.
@@ -68,7 +70,7 @@ pub(crate) async fn serve(
         let mut connection = Connection::new(
             broker,
             socket,
-            Session { advertised, closing, fetches: FetchSessions::default() },
+            Session { peer, advertised, closing, fetches: FetchSessions::default() },
         );
         let outcome = connection.run().await;
         // However it ended, the requests before that point get their replies.

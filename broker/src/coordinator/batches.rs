@@ -36,7 +36,7 @@ pub(super) fn pack<M: Machine>(step: &mut Step<M>) -> Result<Vec<ValidBatch>, Bo
             let (key, value) = record?;
             builder.push(now_ms, Some(&key), value.as_deref(), &[]);
         }
-        batches.push(ValidBatch::new(builder.finish()?, &NO_LIMITS, now_ms)?);
+        batches.push(ValidBatch::new(builder.finish()?, &NO_LIMITS, now_ms)?.unsequenced());
     }
     Ok(batches)
 }

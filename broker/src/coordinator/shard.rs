@@ -6,7 +6,7 @@
 //! follows behind, and lets each answer go once all that it could have seen is committed.
 
 use std::error::Error;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
@@ -21,9 +21,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Coordinator, Machine, Now, RELOAD_BACKOFF, Step, batches};
 use crate::{Appender, Broker, Partition, Pending};
-
-/// The clock may be one that jumps, so no sleep is trusted for longer than this.
-const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
 /// A loaded machine. Clones share it. Once an append has failed it answers NOT_COORDINATOR for
 /// ever, and the [`Coordinator`] has or will have its successor.
@@ -221,8 +218,11 @@ impl<M: Machine> Shard<M> {
                 live.alarm
             });
             let moved = self.0.alarm_moved.notified();
-            match alarm.map(|alarm| alarm.saturating_duration_since(self.0.clock.monotonic())) {
-                Some(left) => drop(tokio::time::timeout(left.min(LONGEST_SLEEP), moved).await),
+            match alarm {
+                Some(alarm) => tokio::select! {
+                    () = sleep_until(&*self.0.clock, alarm) => {}
+                    () = moved => {}
+                },
                 None => moved.await,
             }
         }
@@ -243,6 +243,21 @@ impl<M: Machine> Shard<M> {
             }
         }
     }
+}
+
+/// Sleeps by a clock that may jump, or stand still. It may wake early.
+async fn sleep_until(clock: &dyn Clock, alarm: Instant) {
+    let mut sleep = pin!(tokio::time::sleep(Duration::ZERO));
+    std::future::poll_fn(|cx| {
+        clock.wake_on_jump(cx.waker());
+        let left = alarm.saturating_duration_since(clock.monotonic());
+        if left.is_zero() {
+            return Poll::Ready(());
+        }
+        sleep.as_mut().reset(tokio::time::Instant::now() + left);
+        sleep.as_mut().poll(cx)
+    })
+    .await;
 }
 
 type Loading<'a, M> = Pin<Box<dyn Future<Output = Result<Shard<M>, ErrorCode>> + Send + 'a>>;

@@ -1,28 +1,50 @@
 //! FindCoordinator (key 10). From v4 one request asks about several keys (KIP-699).
 //!
-//! There is no coordinator to find. The API is served because librdkafka compresses with lz4 only
-//! if v0 is on offer.
+//! Kafka answers the first such request with an error, and creates the coordinator's topic behind
+//! it. We create it first, which saves the client a round of retries.
 
-use kafka_proto::messages::find_coordinator::Coordinator;
+use kafka_proto::messages::find_coordinator::{Coordinator, GROUP, TRANSACTION};
 use kafka_proto::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
-use kafka_proto::{ErrorCode, Str};
 
 use super::Context;
+use crate::Refusal;
+use crate::error::refuse;
 
 pub(super) async fn handle(
-    _: &Context<'_>,
+    cx: &Context<'_>,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
-    let code = ErrorCode::COORDINATOR_NOT_AVAILABLE;
-    let message = Some(Str::from("this broker has no consumer groups or transactions"));
-    let coordinators = request.coordinator_keys.into_iter().map(|key| {
-        Coordinator::default()
-            .key(key)
-            .node_id(-1)
-            .port(-1)
-            .error_code(code)
-            .error_message(message.clone())
-    });
-    let response = FindCoordinatorResponse::default().coordinators(coordinators);
-    response.node_id(-1).port(-1).error_code(code).error_message(message)
+    let mut response = FindCoordinatorResponse::default();
+    if cx.version() < 4 {
+        let found = find(cx, request.key_type, &request.key).await;
+        let response = response.node_id(found.node_id).host(found.host).port(found.port);
+        return response.error_code(found.error_code).error_message(found.error_message);
+    }
+    for key in request.coordinator_keys {
+        response.coordinators.push(find(cx, request.key_type, &key).await.key(key));
+    }
+    response
+}
+
+async fn find(cx: &Context<'_>, key_type: i8, key: &str) -> Coordinator {
+    let (entry, address) = (Coordinator::default(), &cx.session.advertised);
+    match partition_for(cx, key_type, key).await {
+        // A lone node leads every partition.
+        Ok(_) => {
+            let entry = entry.node_id(cx.broker.identity.node_id);
+            entry.host(&address.host).port(i32::from(address.port))
+        }
+        Err(refusal) => {
+            entry.node_id(-1).port(-1).error_code(refusal.code()).error_message(refusal.message())
+        }
+    }
+}
+
+async fn partition_for(cx: &Context<'_>, key_type: i8, key: &str) -> Result<i32, Refusal> {
+    let broker = cx.broker;
+    match key_type {
+        GROUP => Ok(broker.offsets_partition_for(key).await?),
+        TRANSACTION => Ok(broker.transactions.coordinator.partition_for(broker, key).await?),
+        _ => refuse!(INVALID_REQUEST, "only groups and transactions have coordinators here"),
+    }
 }

@@ -1,15 +1,20 @@
 //! One file for each API. A handler turns a request into calls on the broker, and their results
 //! into a response; decoding, encoding and version checks happen here, once.
 
+mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
 mod api_versions;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod create_partitions;
 mod create_topics;
+mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
+mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
@@ -17,14 +22,24 @@ mod describe_transactions;
 mod end_txn;
 mod fetch;
 mod find_coordinator;
+mod group_requests;
+mod heartbeat;
 mod incremental_alter_configs;
 mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
 mod list_transactions;
 mod metadata;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sync_group;
+mod txn_offset_commit;
 mod write_txn_markers;
 
 use std::collections::HashMap;
@@ -77,28 +92,42 @@ macro_rules! handlers {
 }
 
 handlers! {
+    AddOffsetsToTxn => add_offsets_to_txn,
     AddPartitionsToTxn => add_partitions_to_txn,
     AlterConfigs => alter_configs,
     ApiVersions => api_versions,
+    ConsumerGroupDescribe => consumer_group_describe,
+    ConsumerGroupHeartbeat => consumer_group_heartbeat,
     CreatePartitions => create_partitions,
     CreateTopics => create_topics,
+    DeleteGroups => delete_groups,
     DeleteRecords => delete_records,
     DeleteTopics => delete_topics,
     DescribeCluster => describe_cluster,
     DescribeConfigs => describe_configs,
+    DescribeGroups => describe_groups,
     DescribeLogDirs => describe_log_dirs,
     DescribeProducers => describe_producers,
     DescribeTopicPartitions => describe_topic_partitions,
     DescribeTransactions => describe_transactions,
     EndTxn => end_txn,
     FindCoordinator => find_coordinator,
+    Heartbeat => heartbeat,
     IncrementalAlterConfigs => incremental_alter_configs,
     InitProducerId => init_producer_id,
+    JoinGroup => join_group,
+    LeaveGroup => leave_group,
+    ListGroups => list_groups,
     ListOffsets => list_offsets,
     ListPartitionReassignments => list_partition_reassignments,
     ListTransactions => list_transactions,
     Metadata => metadata,
+    OffsetCommit => offset_commit,
+    OffsetDelete => offset_delete,
+    OffsetFetch => offset_fetch,
     OffsetForLeaderEpoch => offset_for_leader_epoch,
+    SyncGroup => sync_group,
+    TxnOffsetCommit => txn_offset_commit,
     WriteTxnMarkers => write_txn_markers,
 }
 

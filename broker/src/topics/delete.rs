@@ -10,8 +10,9 @@ use crate::error::refuse;
 use crate::{Broker, Refusal};
 
 impl Broker {
-    /// Deletes a topic and all its records. The name is free again when this returns.
+    /// Deletes a topic with all its records, and every group's offsets in it. The name is free again when this returns.
     pub async fn delete_topic(self: &Arc<Self>, id: TopicId) -> Result<(), Refusal> {
+        let topic = self.topics.by_id(id)?;
         self.blocking(move |broker| {
             let _one_at_a_time = broker.topics.changing.lock();
             let topic = broker.topics.by_id(id)?;
@@ -35,6 +36,8 @@ impl Broker {
             }
             Ok(())
         })
-        .await
+        .await?;
+        self.drop_offsets_of(topic.name(), id).await;
+        Ok(())
     }
 }

@@ -83,6 +83,7 @@ pub(crate) struct Topics {
 struct Index {
     by_name: BTreeMap<String, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
+    version: u64,
 }
 
 impl Topics {
@@ -92,6 +93,11 @@ impl Topics {
 
     pub(crate) fn by_id(&self, id: TopicId) -> Result<Arc<Topic>, ErrorCode> {
         self.index.read().by_id.get(&id).cloned().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+    }
+
+    /// Rises with every change to any topic.
+    pub(crate) fn version(&self) -> u64 {
+        self.index.read().version
     }
 
     /// Gives a topic other settings, from its next operation on.
@@ -111,6 +117,7 @@ impl Topics {
 
     fn remove(&self, topic: &Topic) {
         let mut index = self.index.write();
+        index.version += 1;
         index.by_name.remove(&topic.name);
         index.by_id.remove(&topic.id());
     }
@@ -118,6 +125,7 @@ impl Topics {
     fn insert(&self, topic: Topic) -> Arc<Topic> {
         let topic = Arc::new(topic);
         let mut index = self.index.write();
+        index.version += 1;
         index.by_name.insert(topic.name.clone(), Arc::clone(&topic));
         index.by_id.insert(topic.id(), Arc::clone(&topic));
         topic

@@ -91,8 +91,12 @@ impl Broker {
         marker: Marker,
     ) -> Result<(), ErrorCode> {
         let partition = self.topics.by_name(topic)?.partition(index)?.clone();
-        let batch = ValidBatch::marker(marker, producer, self.config.clock.wall_ms());
-        partition.append(batch).await.map_err(|refusal| refusal.code())?;
+        if topic == super::OFFSETS_TOPIC {
+            self.write_offsets_marker(index, producer, marker).await?;
+        } else {
+            let batch = ValidBatch::marker(marker, producer, self.config.clock.wall_ms());
+            partition.append(batch).await.map_err(|refusal| refusal.code())?;
+        }
         // If a power cut took this marker and left the records, the producer's next commit would
         // cover them. Aborts are rare, so they are synced under either durability.
         if marker.outcome == Outcome::Abort {

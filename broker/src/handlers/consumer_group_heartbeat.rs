@@ -1,0 +1,39 @@
+//! ConsumerGroupHeartbeat (key 68). From v1 members make up their own ids (KIP-1082), and may
+//! subscribe by regular expression.
+
+use kafka_proto::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+
+use super::Context;
+use crate::Refusal;
+use crate::groups::{Pace, check_heartbeat};
+
+pub(super) async fn handle(
+    cx: &Context<'_>,
+    request: ConsumerGroupHeartbeatRequest,
+) -> ConsumerGroupHeartbeatResponse {
+    beat(cx, request).await.unwrap_or_else(|refusal| {
+        let response = ConsumerGroupHeartbeatResponse::default();
+        response.error_code(refusal.code()).error_message(refusal.message())
+    })
+}
+
+async fn beat(
+    cx: &Context<'_>,
+    request: ConsumerGroupHeartbeatRequest,
+) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+    check_heartbeat(&request, cx.version())?;
+    let (broker, id, caller) = (cx.broker, request.group_id.clone(), cx.caller());
+    let own = |name, default| broker.group_setting(&id, name).unwrap_or(default);
+    let defaults = &broker.config.settings;
+    let pace = Pace {
+        heartbeat_interval_ms: own(
+            "consumer.heartbeat.interval.ms",
+            defaults.consumer_heartbeat_ms,
+        ),
+        session_timeout_ms: own("consumer.session.timeout.ms", defaults.consumer_session_ms),
+    };
+    let beat = broker.in_group(&id, |groups, step| {
+        groups.consumer_heartbeat(step, &**broker, &caller, pace, request)
+    });
+    beat.await?
+}
