@@ -10,6 +10,8 @@ mod ledger;
 mod markers;
 mod record;
 mod recovery;
+#[cfg(test)]
+mod tests;
 mod transaction;
 
 use std::sync::Arc;

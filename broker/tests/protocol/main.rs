@@ -10,3 +10,4 @@ mod settings;
 mod startup;
 mod support;
 mod topics;
+mod transactions;
