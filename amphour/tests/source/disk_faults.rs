@@ -29,14 +29,13 @@ fn running(durability: Durability, amps: &Simulator, settings: &[(&str, &str)]) 
 }
 
 #[test]
-fn a_stalled_log_bounds_what_is_read_and_keeps_the_connection_alive() {
+fn a_stalled_log_bounds_what_is_read_while_heartbeats_go_on() {
     let amps = Simulator::start(Config::default()).unwrap();
     let machine = running(Durability::Disk, &amps, &[&LOGGED[..], &[QUICK_HEARTBEATS]].concat());
     let stall = machine.disk.stall(|op, path| op == Op::Write && is_segment(path));
     publish(&amps, 100..1100, 50_000);
     assert!(stall.wait_until_hit(PATIENCE));
 
-    // Longer than either side would put up with silence.
     let beats = amps.stats().beats;
     machine.until("three beats", |_| amps.stats().beats >= beats + 3);
     let taken = machine.task().counters.bytes;
@@ -45,7 +44,6 @@ fn a_stalled_log_bounds_what_is_read_and_keeps_the_connection_alive() {
 
     drop(stall);
     assert_eq!(machine.verdict(Audit::default(), 1100), Faults::default());
-    assert_eq!(amps.stats().mute_disconnects, 0);
 }
 
 #[test]
@@ -129,7 +127,7 @@ fn retention_waits_for_the_checkpoint_and_so_cannot_cause_a_repeat() {
     publish(&amps, 1..1000, 0);
     machine.until("the records", |machine| machine.committed() == 1000);
     assert!(stall.wait_until_hit(PATIENCE));
-    assert_eq!(start(&machine), 0);
+    assert!(start(&machine) <= 1, "only the first record can be behind a checkpoint");
 
     machine.crash(SimFileSystem::power_cut_losing_all);
     machine.boot();

@@ -90,7 +90,7 @@ async fn a_log_deleted_under_an_idle_task_comes_back_but_a_foreign_file_stays() 
     let rig = Rig::started(&amps.uri(), LOGGED);
     rig.until_checkpointed(publish(&amps, 0..10)).await;
     let holds_the_position = |rig: &Rig| {
-        rig.pass(Duration::from_millis(200));
+        rig.hurry();
         log(rig).contains(r#""offsets":{"orders":[10]}"#)
     };
     rig.until("the copy", holds_the_position).await;

@@ -92,7 +92,9 @@ async fn a_silent_server_is_left_after_two_intervals_for_the_next_uri() {
     first.set_faults(|faults| faults.silent = true);
     publish(&second, 10..20);
     rig.until("the failover", |rig| {
-        rig.pass(Duration::from_secs(1) * u32::from(second.stats().connections == 0));
+        if rig.status().last_error.is_none() {
+            rig.pass(Duration::from_secs(1));
+        }
         rig.count("orders") == 20
     })
     .await;

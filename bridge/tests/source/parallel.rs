@@ -98,3 +98,14 @@ async fn the_log_restores_every_tasks_position() {
     rig.start();
     rig.expect_exactly(0..200).await;
 }
+
+#[tokio::test]
+async fn what_the_old_tasks_pass_by_while_catching_up_goes_to_the_new_ones() {
+    let amps = simulator(Config::default());
+    publish(&amps, 0..100);
+    let mut rig = Rig::started(&amps.uri(), &[LOGGED, TWO_TASKS].concat());
+    rig.expect_exactly(0..100).await;
+    publish(&amps, 100..200);
+    rig.set(&[("tasks.max", "3")]).start();
+    rig.expect_exactly(0..200).await;
+}

@@ -106,7 +106,7 @@ async fn an_entry_is_checkpointed_until_its_ack_is_persisted() {
     publish(&amps, 0..30);
     let mut rig = Rig::started(&amps.uri(), QUEUE);
     rig.until("a checkpoint beyond the records", |rig| {
-        rig.pass(Duration::from_millis(200));
+        rig.hurry();
         rig.checkpoint()["writing"]["offsets"]["orders"][0] == 30
     })
     .await;

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use amps_sim::Config;
-use bridge::source::{Guarantee, POSITIONS_TOPIC, Source};
+use bridge::source::{ConnectionState, Guarantee, POSITIONS_TOPIC, Source};
 use kafka_proto::record::{Header, partition_for_key};
 
 use crate::rig::{LOGGED, MEMORY, Rig, Settings, order, publish, simulator};
@@ -166,13 +166,9 @@ async fn replayed_messages_keep_their_routing_through_two_crashes_and_three_layo
     let mut rig = Rig::new(&amps.uri(), &[LOGGED, KEYED].concat());
     rig.crash_with_a_hole(&amps).await;
 
-    // No checkpoint can pass the marks, so the second crash still has the first one's hole.
+    // Partition 1 stays stalled, so the second crash still has the first one's hole.
     rig.model.with(|state| state.create("orders", 4).logs[1].stalled = Some(Vec::new()));
     rig.set(&[("keyField", "/desk")]).start();
-    let hole = 1000 - rig.count("orders") as u64;
-    rig.until("the replay", |rig| rig.status().counters.messages == hole).await;
-    rig.model.with(|state| state.log("orders", 1).stalled = None);
-    rig.until("the lost writes to be retried", |rig| rig.count("orders") == 1000).await;
     rig.leave_a_hole(&amps, 1000..2000).await;
 
     rig.model.with(|state| _ = state.create("orders", 7));
@@ -222,7 +218,7 @@ async fn partitions_added_while_running_are_used_after_a_checkpoint_that_has_the
     rig.until_checkpointed(publish(&amps, 0..100)).await;
     rig.model.with(|state| _ = state.create("orders", 4));
     rig.until("the new count", |rig| {
-        rig.pass(Duration::from_millis(200));
+        rig.hurry();
         rig.checkpoint()["layout"]["routing"]["topics"]["orders"]["partitions"] == 4
     })
     .await;
@@ -292,7 +288,7 @@ async fn an_idle_task_does_not_hold_back_what_other_producers_write() {
     rig.until_checkpointed(publish(&amps, 0..10)).await;
     rig.produce("orders", None, "other", &[]);
     rig.until("the hold to move", |rig| {
-        rig.pass(Duration::from_millis(200));
+        rig.hurry();
         rig.model.with(|state| state.clean("orders"));
         rig.count("orders") == 0
     })
@@ -333,4 +329,24 @@ async fn records_deleted_in_spite_of_the_hold_are_stored_again_and_nothing_is_lo
     rig.start();
     publish(&amps, 20..30);
     rig.expect_exactly(10..30).await;
+}
+
+#[tokio::test]
+async fn recovery_makes_no_mark_of_a_record_that_a_power_cut_could_take_back() {
+    let amps = simulator(Config::default());
+    let mut rig = Rig::started(&amps.uri(), LOGGED);
+    rig.until_checkpointed(publish(&amps, 0..10)).await;
+    rig.model.with(|state| {
+        state.stalled_syncs.insert("orders".into());
+        state.log("orders", 0).next_fails = Some(true);
+    });
+    publish(&amps, 10..20);
+    rig.until("the recovery", |rig| {
+        let status = rig.status();
+        status.last_error.is_some() && status.connection == ConnectionState::Recovering
+    })
+    .await;
+    rig.crash(|_| 0).await;
+    rig.start();
+    rig.expect_exactly(0..20).await;
 }

@@ -164,6 +164,13 @@ impl Rig {
         *self.clock.0.lock() += time;
     }
 
+    /// Brings the next checkpoint nearer, unless that could make a logon time out.
+    pub(crate) fn hurry(&self) {
+        if self.status().connection == ConnectionState::Connected {
+            self.pass(Duration::from_millis(200));
+        }
+    }
+
     pub(crate) fn status(&self) -> TaskStatus {
         self.source().status().remove(0)
     }
@@ -199,7 +206,7 @@ impl Rig {
     /// Waits for a checkpoint whose position lies after `bookmark`.
     pub(crate) async fn until_checkpointed(&self, Bookmark { publisher, sequence }: Bookmark) {
         self.until("a checkpoint", |rig| {
-            rig.pass(Duration::from_millis(200));
+            rig.hurry();
             let floor = &rig.checkpoint()["position"]["floors"][publisher.to_string()];
             floor["sequence"].as_u64() >= Some(sequence)
         })
@@ -289,17 +296,16 @@ impl Rig {
         self.leave_a_hole(amps, 100..1000).await;
     }
 
-    /// Crashes with these orders stored in all but partition 1.
+    /// Crashes once every order up to the last of these is stored, or waits for partition 1.
     pub(crate) async fn leave_a_hole(&mut self, amps: &Simulator, ids: std::ops::Range<u64>) {
-        let taken = self.status().counters.messages + (ids.end - ids.start);
-        self.model.with(|state| state.log("orders", 1).stalled = Some(Vec::new()));
-        let stored_before = self.count("orders");
+        self.model.with(|state| _ = state.log("orders", 1).stalled.get_or_insert_default());
         publish(amps, ids.clone());
-        self.until("the orders", |rig| rig.status().counters.messages == taken).await;
         self.until("a hole", |rig| {
-            let is_waiting =
-                rig.model.with(|state| !state.log("orders", 1).waiting_bytes().is_empty());
-            is_waiting && rig.count("orders") > stored_before + (ids.end - ids.start) as usize / 4
+            let waiting: i32 = rig.model.with(|state| {
+                let batches = state.log("orders", 1).stalled.iter().flatten();
+                batches.map(|(batch, _)| batch.header().record_count).sum()
+            });
+            waiting > 0 && rig.count("orders") + waiting as usize == ids.end as usize
         })
         .await;
         self.kill().await;

@@ -1,8 +1,6 @@
 //! The task against frames written out literally from the protocol's description. The simulator
 //! shares our codec, so a misreading common to both would not show against it.
 
-use std::time::Duration;
-
 use bridge::source::Guarantee;
 use serde_json::{Value, json};
 
@@ -173,7 +171,7 @@ async fn queue_messages_are_acknowledged_by_sow_delete_and_again_if_no_answer_ca
     peer.send(&[&format!(r#"{{"c":"ack","a":"persisted","status":"success","s":{}}}"#, ack["s"])])
         .await;
     rig.until("the ack to be forgotten", |rig| {
-        rig.pass(Duration::from_millis(200));
+        rig.hurry();
         let checkpoint = rig.checkpoint();
         checkpoint["writing"]["offsets"]["orders"][0] == 1 && checkpoint["held"].is_null()
     })
