@@ -47,7 +47,7 @@ impl Log {
     /// Closes the active segment, unless it is empty, so that retention and compaction can reach
     /// its records.
     pub fn roll(&self) -> Result<()> {
-        self.core.roll_if(|_| true).map(drop)
+        self.core.roll_if(|_| true)
     }
 }
 
@@ -74,14 +74,11 @@ impl Core {
         results
     }
 
-    /// Rolls if the active segment has records and `wanted` agrees, and says whether it did.
-    pub(crate) fn roll_if(&self, wanted: impl FnOnce(Point) -> bool) -> Result<bool> {
+    /// Rolls if the active segment has records and `wanted` agrees, given the log's end.
+    pub(super) fn roll_if(&self, wanted: impl FnOnce(Offset) -> bool) -> Result<()> {
         let mut appender = Appender::new(self, None)?;
-        let rolls = appender.tail.position > 0 && wanted(appender.tail);
-        if rolls {
-            appender.roll()?;
-        }
-        Ok(rolls)
+        let Point { offset, position, .. } = appender.tail;
+        if position > 0 && wanted(offset) { appender.roll() } else { Ok(()) }
     }
 }
 
@@ -163,10 +160,10 @@ impl<'a> Appender<'a> {
         self.write_group(results.len())
     }
 
-    fn make_room(&mut self, next: &BatchHeader, results: usize) -> Result<()> {
+    fn make_room(&mut self, next: &BatchHeader, judged: usize) -> Result<()> {
         // With a group waiting, the answer errs on the side of no. Without one it is exact.
         if !self.fits(next) {
-            self.write_group(results)?;
+            self.write_group(judged)?;
             if !self.fits(next) {
                 self.roll()?;
             }
@@ -199,7 +196,8 @@ impl<'a> Appender<'a> {
     }
 
     /// Writes the group, and only then lets the indexes, the producers and the readers know.
-    fn write_group(&mut self, results: usize) -> Result<()> {
+    /// That settles the results of the `judged` batches so far.
+    fn write_group(&mut self, judged: usize) -> Result<()> {
         if !self.group.is_empty() {
             self.write_bytes()?;
             self.publish();
@@ -208,7 +206,7 @@ impl<'a> Appender<'a> {
                 best_effort(contents.spill(&self.active.files));
             }
         }
-        self.settled = results;
+        self.settled = judged;
         Ok(())
     }
 
@@ -249,11 +247,8 @@ impl<'a> Appender<'a> {
         let mut ended = Vec::new();
         for (header, batch) in self.group.drain(..) {
             contents.note(&header, &self.config);
-            ended.extend(self.writer.producers.apply(
-                &header,
-                batch.author().marker(),
-                self.now_ms,
-            ));
+            let marker = batch.author().marker();
+            ended.extend(self.writer.producers.apply(&header, marker, self.now_ms));
             self.tail.offset = header.next_offset();
         }
         ended.iter().filter_map(|ended| ended.aborted).for_each(|abort| contents.note_abort(abort));

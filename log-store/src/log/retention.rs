@@ -81,7 +81,7 @@ impl Log {
         let core = &*self.core;
         let Some(mut keep_from) = core.look_up(|| core.retention_point())? else { return Ok(0) };
         // The name of an empty segment is what remembers the end of a log that has no records.
-        core.roll_if(|tail| tail.offset == keep_from)?;
+        core.roll_if(|end| end == keep_from)?;
         core.sync()?;
         // The snapshot that will stand in for these segments should be durable before they go.
         // On a full disk it cannot be, and space matters more.
