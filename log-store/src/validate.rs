@@ -110,7 +110,7 @@ impl From<BatchError> for Rejection {
     fn from(error: BatchError) -> Self {
         use BatchError::*;
         match error {
-            Truncated { .. } | BadLength(_) | BadChecksum { .. } => Self::Corrupt(error),
+            BadLength(_) | BadChecksum { .. } => Self::Corrupt(error),
             UnknownCompression(_) | CompressionDisabled(_) => Self::UnsupportedCompression(error),
             BadRecord { index } => Self::Invalid { record: Some(index), reason: error.to_string() },
             _ => invalid(error.to_string()),

@@ -144,6 +144,7 @@ fn changed(name: &str, value: &str, source: i8) -> ResponseConfig {
         None => ResponseConfig::default()
             .name(name)
             .config_source(source)
+            .read_only(true)
             .is_sensitive(true)
             .synonyms([Synonym::default().name(name).source(source)]),
     }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use kafka_proto::ErrorCode;
 use kafka_proto::messages::create_topics::{RequestTopic, ResponseConfig, ResponseTopic};
 use kafka_proto::messages::{CreateTopicsRequest, CreateTopicsResponse};
-use kafka_proto::{ErrorCode, TopicId};
 
 use super::{Context, once_each};
 use crate::error::refuse;
-use crate::topics::{self, Definition, MAX_NEW_PARTITIONS};
+use crate::topics::{self, MAX_NEW_PARTITIONS};
 use crate::{Broker, NewTopic, Refusal};
 
 pub(super) async fn handle(cx: &Context<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
@@ -47,7 +47,7 @@ async fn create(
 ) -> Result<ResponseTopic, Refusal> {
     let new = translate(broker, asked)?;
     let definition = match validate_only {
-        true => Definition { id: TopicId::ZERO, ..broker.define_topic(&new)? },
+        true => broker.define_topic(&new)?,
         false => broker.create_topic(new).await?.definition.clone(),
     };
     let configs = broker.describe_topic(&definition)?.into_iter().map(|setting| {

@@ -26,14 +26,14 @@ pub(super) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> Lis
         }
         let read_committed = request.isolation_level == READ_COMMITTED;
         let topics = request.topics.iter().map(|topic| {
-            let partitions = topic.partitions.iter().map(|asked| {
-                let found = match mentions[&(&topic.name, asked.partition_index)] {
+            let partitions = topic.partitions.iter().filter_map(|asked| {
+                let found = match mentions.remove(&(&topic.name, asked.partition_index))? {
                     1 => look_up(broker, &topic.name, asked, read_committed, version),
                     _ => Err(ErrorCode::INVALID_REQUEST),
                 };
                 let entry =
                     found.unwrap_or_else(|code| ResponsePartition::default().error_code(code));
-                entry.partition_index(asked.partition_index)
+                Some(entry.partition_index(asked.partition_index))
             });
             ResponseTopic::default().name(topic.name.clone()).partitions(partitions)
         });

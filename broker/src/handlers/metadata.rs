@@ -19,6 +19,14 @@ use crate::{Broker, NewTopic, Topic};
 pub(super) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
     let broker = cx.broker;
     let settings = &broker.config.settings;
+    let named = request.topics.iter().flatten();
+    // The id is on the wire from v10, but before v12 an answer could not leave out the name.
+    if cx.version() < 12 && named.clone().any(|t| t.name.is_none() || !t.topic_id.is_zero()) {
+        return MetadataResponse::default().topics(named.map(|wanted| {
+            let entry = ResponseTopic::default().error_code(ErrorCode::INVALID_REQUEST);
+            entry.name(wanted.name.clone()).topic_id(wanted.topic_id)
+        }));
+    }
     let mut topics = Vec::new();
     match request.topics.filter(|named| cx.version() > 0 || !named.is_empty()) {
         None => topics.extend(broker.topics().iter().map(|topic| describe(topic))),

@@ -32,17 +32,10 @@ fn look_up(
     let topic = broker.topics.by_name(name)?;
     let partition = topic.partition(asked.partition)?;
     partition.check_leader_epoch(asked.current_leader_epoch)?;
-    let log = partition.online().map_err(|refusal| refusal.code())?;
+    partition.online().map_err(|refusal| refusal.code())?;
     let entry = ResponsePartition::default();
-    Ok(match asked.leader_epoch {
-        // The log learns of an epoch only with its first record.
-        current if current == partition.leader_epoch() => {
-            entry.leader_epoch(current).end_offset(log.offsets().end)
-        }
-        ..0 => entry,
-        earlier => match log.end_of_epoch(earlier) {
-            Some(found) => entry.leader_epoch(found.epoch).end_offset(found.end),
-            None => entry,
-        },
+    Ok(match partition.end_of_epoch(asked.leader_epoch) {
+        Some(found) => entry.leader_epoch(found.epoch).end_offset(found.end),
+        None => entry,
     })
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use kafka_proto::ErrorCode;
-use log_store::{Error, Log, Upto};
+use log_store::{EpochEnd, Error, Log, Upto};
 use parking_lot::Mutex;
 use platform::Clock;
 
@@ -103,6 +103,18 @@ impl Partition {
 
     pub(crate) fn leader_epoch(&self) -> i32 {
         self.0.leader_epoch
+    }
+
+    /// Where a leader epoch ends, if it is one that we know of.
+    pub(crate) fn end_of_epoch(&self, epoch: i32) -> Option<EpochEnd> {
+        match epoch {
+            ..0 => None,
+            // The log learns of an epoch only with its first record.
+            _ if epoch == self.0.leader_epoch => {
+                Some(EpochEnd { epoch, end: self.0.log.offsets().end })
+            }
+            _ => self.0.log.end_of_epoch(epoch),
+        }
     }
 
     /// Compares the epoch that a client believes in with ours. -1 asks for no check.

@@ -27,9 +27,11 @@ fn a_batch_damaged_on_its_way_is_corrupt() {
     let rig = Rig::new(&[]);
     let good = rig.batch("k=v").finish().unwrap().into_bytes();
     let flipped = [&good[..good.len() - 1], &[0xff]].concat();
-    for bytes in [flipped.into(), good.slice(..good.len() - 1), good.slice(..20)] {
-        let parsed = ValidBatch::parse(bytes, &rig.log.config(), rig.now());
-        assert!(matches!(parsed, Err(Rejection::Corrupt(_))), "{parsed:?}");
+    let parse = |bytes| ValidBatch::parse(bytes, &rig.log.config(), rig.now());
+    assert!(matches!(parse(flipped.into()), Err(Rejection::Corrupt(_))));
+    // Clients send a corrupt batch again, which cannot help one that they cut short themselves.
+    for short in [good.slice(..good.len() - 1), good.slice(..20)] {
+        assert!(matches!(parse(short), Err(Rejection::Invalid { .. })));
     }
 }
 

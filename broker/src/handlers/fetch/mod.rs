@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use kafka_proto::messages::common::READ_COMMITTED;
 use kafka_proto::messages::fetch::{
-    AbortedTransaction, RequestPartition, ResponsePartition, ResponseTopic,
+    AbortedTransaction, DivergingEpoch, RequestPartition, ResponsePartition, ResponseTopic,
 };
 use kafka_proto::messages::{FetchRequest, FetchResponse};
 use kafka_proto::record::Compression;
@@ -84,7 +84,7 @@ async fn fetch(cx: &Context<'_>, request: FetchRequest) -> (FetchResponse, Vec<F
 struct Located {
     entry: ResponsePartition,
     range: Option<FileRange>,
-    /// There is more than this reply can hold, so waiting would add nothing.
+    /// Waiting would add nothing: there is more than this reply can hold, or the reader must go back.
     is_full: bool,
 }
 
@@ -194,6 +194,10 @@ impl Plan {
     ) -> Result<Located, ErrorCode> {
         let log = partition.online().map_err(|refusal| refusal.code())?;
         let (mut offsets, mut range, mut aborted) = (log.offsets(), None, Vec::new());
+        if let Some(diverging) = divergence(partition, asked, &offsets)? {
+            let entry = describe(&offsets).diverging_epoch(diverging);
+            return Ok(Located { entry, range: None, is_full: true });
+        }
         if !(offsets.start..=offsets.end).contains(&asked.fetch_offset) {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
         }
@@ -214,19 +218,41 @@ impl Plan {
                 .producer_id(txn.producer_id)
                 .first_offset(txn.first_offset)
         });
-        let mut entry = ResponsePartition::default()
-            .high_watermark(offsets.high_watermark)
-            .last_stable_offset(offsets.last_stable)
-            .log_start_offset(offsets.start);
+        let mut entry = describe(&offsets);
         entry.aborted_transactions = self.read_committed.then(|| aborted.collect());
         Ok(Located { entry, range, is_full })
     }
 
     fn failure(&self, code: ErrorCode) -> ResponsePartition {
-        ResponsePartition::default().high_watermark(-1).error_code(match code {
+        let mut entry = ResponsePartition::default().high_watermark(-1);
+        let unknown = [ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::UNKNOWN_TOPIC_ID];
+        entry.aborted_transactions = unknown.contains(&code).then(Vec::new);
+        entry.error_code(match code {
             // Clients of that age do not know the code, and would not retry.
             ErrorCode::KAFKA_STORAGE_ERROR if self.version < 6 => ErrorCode::NOT_LEADER_OR_FOLLOWER,
             code => code,
         })
     }
+}
+
+fn describe(offsets: &Offsets) -> ResponsePartition {
+    ResponsePartition::default()
+        .high_watermark(offsets.high_watermark)
+        .last_stable_offset(offsets.last_stable)
+        .log_start_offset(offsets.start)
+}
+
+/// Where the reader's records and ours part, if it says what it read last and they do (KIP-595).
+fn divergence(
+    partition: &Partition,
+    asked: &RequestPartition,
+    offsets: &Offsets,
+) -> Result<Option<DivergingEpoch>, ErrorCode> {
+    if asked.last_fetched_epoch < 0 || asked.fetch_offset < offsets.start {
+        return Ok(None);
+    }
+    let ours =
+        partition.end_of_epoch(asked.last_fetched_epoch).ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
+    let diverges = ours.epoch < asked.last_fetched_epoch || ours.end < asked.fetch_offset;
+    Ok(diverges.then(|| DivergingEpoch::default().epoch(ours.epoch).end_offset(ours.end)))
 }

@@ -153,8 +153,8 @@ impl Session {
 impl Entry {
     /// Says whether the client needs this answer.
     fn tell(&mut self, answer: &ResponsePartition) -> bool {
-        let now = (!answer.error_code.is_error())
-            .then_some((answer.high_watermark, answer.log_start_offset));
+        let is_routine = !answer.error_code.is_error() && answer.diverging_epoch.epoch < 0;
+        let now = is_routine.then_some((answer.high_watermark, answer.log_start_offset));
         std::mem::replace(&mut self.told, now) != now || now.is_none() || !answer.records.is_empty()
     }
 }
