@@ -3,13 +3,9 @@ use std::time::Duration;
 
 use broker::Durability;
 use kafka_proto::ErrorCode;
-use platform::{Op, SimFileSystem, Stall, Verdict};
+use platform::{Op, SimFileSystem, Verdict};
 
 use crate::support::*;
-
-fn stall(node: &Node, stalled: Op, partition: &'static str) -> Stall {
-    node.setup.fs.stall(move |op, path| op == stalled && is_segment_of(partition, path))
-}
 
 fn fail_syncs(node: &Node) {
     node.setup.fs.intercept(|op, path| match op == Op::Sync && is_segment_of("t-0", path) {

@@ -11,7 +11,7 @@ use kafka_proto::messages::{
     FetchRequest, ListOffsetsRequest, ProduceRequest, fetch, list_offsets, produce,
 };
 use kafka_proto::record::{Batch, BatchBuilder, Batches, Producer};
-use platform::{ManualClock, SimFileSystem};
+use platform::{ManualClock, Op, SimFileSystem, Stall};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
@@ -192,6 +192,11 @@ pub(crate) fn values(entry: &fetch::ResponsePartition) -> Vec<String> {
 pub(crate) fn is_segment_of(partition: &str, path: &Path) -> bool {
     path.starts_with(Path::new("/data").join(partition))
         && path.extension().is_some_and(|e| e == "log")
+}
+
+/// Holds up one kind of operation on a partition's segments.
+pub(crate) fn stall(node: &Node, stalled: Op, partition: &'static str) -> Stall {
+    node.setup.fs.stall(move |op, path| op == stalled && is_segment_of(partition, path))
 }
 
 /// Waits for something that the broker does in the background.

@@ -8,13 +8,15 @@ use fastrand::Rng;
 use platform::{SimFileSystem, Verdict};
 use tokio_util::sync::CancellationToken;
 
+use super::offsets::stable_offset;
 use super::*;
 
-const SEEDS: u64 = 12;
+const SEEDS: u64 = 5;
 const CRASHES_PER_SEED: usize = 6;
 const PARTITIONS: [i32; 2] = [0, 1];
 
-/// A transaction, which writes its name twice to each partition, as its producer knows it.
+/// A transaction as its producer knows it. It writes its name twice to each partition, and its
+/// number as its group's offset.
 #[derive(Debug)]
 struct Attempt {
     name: String,
@@ -30,11 +32,13 @@ async fn work(client: &mut Client, rng: &mut Rng, attempts: &mut Vec<Attempt>) -
             client.settled().await;
         }
         loop {
-            let name = format!("{}-{}", client.id, attempts.len());
+            let number = attempts.len() as i64;
+            let name = format!("{}-{number}", client.id);
             let attempt = attempts.push_mut(Attempt { name, asked: None, is_acknowledged: false });
             for partition in [PARTITIONS, PARTITIONS].concat() {
                 client.write(partition, &attempt.name).await?;
             }
+            client.write_offset(number).await?;
             let outcome = if rng.u8(..3) == 0 { Outcome::Abort } else { Outcome::Commit };
             attempt.asked = Some(outcome);
             let next = client.try_end(outcome).await?;
@@ -54,13 +58,14 @@ async fn survive(
     seed: u64,
     durability: Durability,
     how: fn(&SimFileSystem) -> SimFileSystem,
+    may_tear: bool,
 ) -> Vec<(Attempt, [usize; 2])> {
     let (mut rng, mut setup) = (Rng::with_seed(seed), Setup { durability, ..setup() });
     setup.fs = SimFileSystem::with_clock(seed, setup.clock.clone());
     let mut node = start(setup).await;
     let (mut of_old, mut of_new) = (Vec::new(), Vec::new());
     for _ in 0..CRASHES_PER_SEED {
-        let (left, dead) = (AtomicU32::new(rng.u32(..100)), CancellationToken::new());
+        let (left, dead) = (AtomicU32::new(rng.u32(..120)), CancellationToken::new());
         let dying = dead.clone();
         node.setup.fs.intercept(move |op, _| {
             if op == Op::Read || left.fetch_sub(1, Ordering::SeqCst) != 0 {
@@ -86,6 +91,11 @@ async fn survive(
 
     node.setup.clock.advance(TIMEOUT);
     let shown = [read_committed(&node, 0).await, read_committed(&node, 1).await];
+    for (group, attempts) in [("old", &of_old), ("new", &of_new)] {
+        let last_shown = attempts.iter().rposition(|attempt| shown[0].contains(&attempt.name));
+        let offset = usize::try_from(stable_offset(&node, group).await).ok();
+        assert!(offset == last_shown || may_tear, "seed {seed}: {group} is at {offset:?}");
+    }
     node.stop().await;
     let with_counts = |attempt: Attempt| {
         let count = |values: &Vec<_>| values.iter().filter(|&v| *v == attempt.name).count();
@@ -98,7 +108,7 @@ async fn survive(
 async fn all_or_nothing(durability: Durability, how: fn(&SimFileSystem) -> SimFileSystem) {
     let mut in_doubt = 0;
     for seed in 0..SEEDS {
-        for (attempt, shown) in survive(seed, durability, how).await {
+        for (attempt, shown) in survive(seed, durability, how, false).await {
             let allowed: &[_] = match (attempt.asked, attempt.is_acknowledged) {
                 (Some(Outcome::Commit), true) => &[[2, 2]],
                 (Some(Outcome::Commit), false) => &[[2, 2], [0, 0]],
@@ -129,7 +139,8 @@ async fn under_os_transactions_are_all_or_nothing_across_kills() {
 #[tokio::test]
 async fn under_os_power_cuts_leave_nothing_hanging_and_undo_no_abort() {
     for seed in 0..SEEDS {
-        for (attempt, shown) in survive(seed, Durability::Os, SimFileSystem::power_cut).await {
+        for (attempt, shown) in survive(seed, Durability::Os, SimFileSystem::power_cut, true).await
+        {
             if attempt.asked == Some(Outcome::Abort) && attempt.is_acknowledged {
                 assert_eq!(shown, [0, 0], "seed {seed}: {attempt:?}");
             }

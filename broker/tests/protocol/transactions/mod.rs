@@ -3,6 +3,7 @@
 mod admin;
 mod crashes;
 mod fencing;
+mod offsets;
 mod reading;
 mod recovery;
 
@@ -162,7 +163,8 @@ impl Client {
 }
 
 fn setup() -> Setup {
-    Setup::new().set("transaction.state.log.num.partitions", "1")
+    let setup = Setup::new().set("offsets.topic.num.partitions", "1");
+    setup.set("transaction.state.log.num.partitions", "1")
 }
 
 /// A node with the topic `t`, of two partitions.
@@ -170,10 +172,6 @@ async fn start(setup: Setup) -> Node {
     let node = setup.start().await;
     node.create("t", 2, &[]).await;
     node
-}
-
-fn stall(node: &Node, stalled: Op, partition: &'static str) -> Stall {
-    node.setup.fs.stall(move |op, path| op == stalled && is_segment_of(partition, path))
 }
 
 async fn until_hit(stall: &Stall) {
