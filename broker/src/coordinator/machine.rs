@@ -45,6 +45,9 @@ pub(crate) trait Machine: Send + Sized + 'static {
     /// Takes in the marker that ends a producer's transaction.
     fn apply_marker(&mut self, _producer_id: i64, _outcome: Outcome) {}
 
+    /// Reads the settings of the keys that the replay has brought.
+    fn configure(&mut self, _broker: &Broker) {}
+
     /// The replay is over. Clients could have called for `unattended` already, and none did.
     fn resume(&mut self, unattended: Duration, step: &mut Step<Self>);
 

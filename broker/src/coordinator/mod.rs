@@ -104,7 +104,8 @@ impl<M: Machine> Coordinator<M> {
 
         let (mut machine, source) = (M::new(&broker.config.settings), partition.clone());
         match blocking(move || batches::replay(&source, &mut machine).map(|()| machine)).await {
-            Ok(machine) => {
+            Ok(mut machine) => {
+                machine.configure(broker);
                 let shard = Shard::start(broker, self, partition, index, machine, unattended);
                 *slot = Slot::Loaded(shard.clone());
                 Ok(shard)

@@ -13,6 +13,8 @@ mod membership;
 mod offsets;
 mod record;
 mod service;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -26,7 +28,7 @@ use tokio::sync::oneshot;
 
 pub(crate) use self::catalog::Catalog;
 pub(crate) use self::consumer::{Pace, check_heartbeat};
-use self::group::Group;
+use self::group::{Group, Kind};
 pub(crate) use self::offsets::{Commit, Committer, NewOffset};
 use self::record::{Change, Record};
 pub(crate) use self::service::check_settings;
@@ -169,6 +171,14 @@ impl Machine for Groups {
         for id in self.in_transaction.remove(&producer_id).unwrap_or_default() {
             if let Some(group) = self.groups.get_mut(&id) {
                 group.offsets.end_transaction(producer_id, outcome);
+            }
+        }
+    }
+
+    fn configure(&mut self, broker: &Broker) {
+        for (id, group) in &mut self.groups {
+            if let Kind::Consumer(consumer) = &mut group.kind {
+                consumer.session_timeout_ms = Some(broker.pace_of(id).session_timeout_ms);
             }
         }
     }

@@ -6,7 +6,7 @@ use kafka_proto::record::{Marker, Producer};
 use kafka_proto::{ErrorCode, TopicId};
 use log_store::ConfigError;
 
-use super::Groups;
+use super::{Groups, Pace};
 use crate::coordinator::Step;
 use crate::{Broker, Settings};
 
@@ -18,6 +18,16 @@ impl Broker {
         operation: impl FnOnce(&mut Groups, &mut Step<Groups>) -> T,
     ) -> Result<T, ErrorCode> {
         self.groups.shard_for(self, group_id).await?.run(operation).await
+    }
+
+    /// A consumer group's own settings, over the broker's.
+    pub(crate) fn pace_of(&self, group_id: &str) -> Pace {
+        let own = |name, default| self.group_setting(group_id, name).unwrap_or(default);
+        let Settings { consumer_heartbeat_ms, consumer_session_ms, .. } = self.config.settings;
+        Pace {
+            heartbeat_interval_ms: own("consumer.heartbeat.interval.ms", consumer_heartbeat_ms),
+            session_timeout_ms: own("consumer.session.timeout.ms", consumer_session_ms),
+        }
     }
 
     /// The partition of `__consumer_offsets` that has the group. It creates the topic if need be.

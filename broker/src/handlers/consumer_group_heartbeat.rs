@@ -5,7 +5,7 @@ use kafka_proto::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbea
 
 use super::Context;
 use crate::Refusal;
-use crate::groups::{Pace, check_heartbeat};
+use crate::groups::check_heartbeat;
 
 pub(super) async fn handle(
     cx: &Context<'_>,
@@ -23,15 +23,7 @@ async fn beat(
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
     check_heartbeat(&request, cx.version())?;
     let (broker, id, caller) = (cx.broker, request.group_id.clone(), cx.caller());
-    let own = |name, default| broker.group_setting(&id, name).unwrap_or(default);
-    let defaults = &broker.config.settings;
-    let pace = Pace {
-        heartbeat_interval_ms: own(
-            "consumer.heartbeat.interval.ms",
-            defaults.consumer_heartbeat_ms,
-        ),
-        session_timeout_ms: own("consumer.session.timeout.ms", defaults.consumer_session_ms),
-    };
+    let pace = broker.pace_of(&id);
     let beat = broker.in_group(&id, |groups, step| {
         groups.consumer_heartbeat(step, &**broker, &caller, pace, request)
     });

@@ -5,6 +5,7 @@ mod connections;
 mod durability;
 mod fetch;
 mod fetch_sessions;
+mod groups;
 mod produce;
 mod settings;
 mod startup;

@@ -50,6 +50,8 @@ pub(super) struct Consumer {
     patterns: BTreeMap<Str, Vec<Str>>,
     /// The version of the catalog that the hash and the patterns were last checked against.
     catalog_seen: Option<u64>,
+    /// The group's own, for members that have come from the log. A heartbeat brings its own.
+    pub(super) session_timeout_ms: Option<i32>,
 }
 
 #[derive(Debug, Default)]
@@ -72,6 +74,7 @@ impl Default for Consumer {
             targets: BTreeMap::new(),
             patterns: BTreeMap::new(),
             catalog_seen: None,
+            session_timeout_ms: None,
         }
     }
 }
@@ -179,7 +182,7 @@ impl Consumer {
                 .client_host(&profile.client_host)
                 .subscribed_topic_names(&profile.topics)
                 .subscribed_topic_regex(profile.pattern.clone())
-                .assignment(named(by_topic(holding.assigned.keys())))
+                .assignment(named(by_topic(holding.held().collect::<BTreeSet<_>>())))
                 .target_assignment(named(by_topic(self.targets.get(id).into_iter().flatten())))
                 .member_type(i8::from(profile.classic.is_none()))
         });

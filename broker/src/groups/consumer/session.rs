@@ -70,10 +70,11 @@ impl Consumer {
 
     /// Starts the sessions of members that have come from the log.
     pub(in crate::groups) fn resume(&mut self, turn: &Turn<'_>, unattended: Duration) {
+        let usual_ms = self.session_timeout_ms.unwrap_or(turn.settings.consumer_session_ms);
         let after = |ms| turn.now() + millis(ms).saturating_sub(unattended);
         for Member { profile, holding, expires_at, must_act_by } in self.members.values_mut() {
             let own = profile.classic.as_ref().map(|classic| classic.session_timeout_ms);
-            *expires_at = Some(after(own.unwrap_or(turn.settings.consumer_session_ms)));
+            *expires_at = Some(after(own.unwrap_or(usual_ms)));
             let is_revoking = holding.progress == Progress::Revoking && holding.epoch >= 0;
             *must_act_by = is_revoking.then(|| after(profile.rebalance_timeout_ms));
         }
@@ -112,8 +113,8 @@ impl Consumer {
         let value = EpochValue { epoch: self.epoch + 1, topics_hash: self.topics_hash };
         self.write(turn, ConsumerChange::Epoch(Some(value)));
         if self.members.is_empty() {
-            // The group's offsets age from now, and no other record has room for the time.
-            let (epoch, written_ms) = (self.target_epoch, turn.step.now.wall_ms);
+            // There is nothing to assign. The time says when the offsets begin to age.
+            let (epoch, written_ms) = (self.epoch, turn.step.now.wall_ms);
             self.write(
                 turn,
                 ConsumerChange::TargetEpoch(Some(TargetEpochValue { epoch, written_ms })),
