@@ -1,6 +1,9 @@
 //! The workloads. To add one, write a file with its function and list it in [`WORKLOADS`].
 
 mod bridge;
+mod embedded;
+mod partitions;
+mod restart;
 
 use std::path::Path;
 
@@ -11,6 +14,9 @@ use crate::figure::Figure;
 pub(crate) const WORKLOADS: &[Workload] = &[
     Workload { name: "bridge", run: |round| bridge::run(round, "bridge", "os") },
     Workload { name: "bridge-durable", run: |round| bridge::run(round, "bridge-durable", "disk") },
+    Workload { name: "embedded", run: embedded::run },
+    Workload { name: "partitions", run: partitions::run },
+    Workload { name: "restart", run: restart::run },
 ];
 
 pub(crate) struct Workload {
