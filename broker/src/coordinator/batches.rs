@@ -10,8 +10,7 @@ use log_store::{LogConfig, Rejection, Upto, ValidBatch};
 use super::{Machine, Step};
 use crate::Partition;
 
-/// A step that writes more than this is split.
-const SPLIT_BYTES: usize = 4 << 20;
+const MAX_SPLIT_BYTES: usize = 4 << 20;
 const READ_BYTES: usize = 1 << 20;
 
 /// The topic's limits are for clients. A record has been applied by the time it is packed, so
@@ -22,8 +21,16 @@ static NO_LIMITS: LazyLock<LogConfig> = LazyLock::new(|| {
     config
 });
 
+/// A step that writes more than this is split, because a batch must fit a segment.
+pub(super) fn split_bytes(partition: &Partition) -> usize {
+    (partition.log().config().segment_bytes as usize / 2).min(MAX_SPLIT_BYTES)
+}
+
 /// Takes the step's records.
-pub(super) fn pack<M: Machine>(step: &mut Step<M>) -> Result<Vec<ValidBatch>, Box<dyn Error>> {
+pub(super) fn pack<M: Machine>(
+    step: &mut Step<M>,
+    split_bytes: usize,
+) -> Result<Vec<ValidBatch>, Box<dyn Error>> {
     let (now_ms, transaction) = (step.now.wall_ms, step.transaction);
     let mut records = step.records.drain(..).peekable();
     let mut batches = Vec::new();
@@ -32,7 +39,9 @@ pub(super) fn pack<M: Machine>(step: &mut Step<M>) -> Result<Vec<ValidBatch>, Bo
         if let Some(producer) = transaction {
             builder.set_producer(producer, 0).set_transactional();
         }
-        while let Some(record) = records.next_if(|_| builder.size() < SPLIT_BYTES) {
+        while let Some(record) =
+            records.next_if(|_| builder.is_empty() || builder.size() < split_bytes)
+        {
             let (key, value) = record?;
             builder.push(now_ms, Some(&key), value.as_deref(), &[]);
         }

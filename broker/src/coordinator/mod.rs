@@ -164,7 +164,24 @@ fn place(key: &str, partitions: i32) -> i32 {
 
 #[cfg(test)]
 mod tests {
-    use super::place;
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use platform::SimFileSystem;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_machine_that_has_panicked_is_replaced() {
+        let mut config = Config::new("/data");
+        config.fs = Arc::new(SimFileSystem::new(1));
+        let broker = Broker::open(config).unwrap();
+        let first = broker.groups.shard_for(&broker, "g").await.unwrap();
+        assert!(
+            catch_unwind(AssertUnwindSafe(|| first.run::<()>(|_, _| panic!("a bug")))).is_err()
+        );
+        assert_eq!(first.run(|_, _| ()).await, Err(ErrorCode::NOT_COORDINATOR));
+        assert_eq!(broker.in_group("g", |_, _| ()).await, Ok(()));
+    }
 
     #[test]
     fn keys_are_placed_by_javas_string_hash() {

@@ -31,7 +31,7 @@ struct Shared<M: Machine> {
     partition: Partition,
     broker: Weak<Broker>,
     clock: Arc<dyn Clock>,
-    live: Mutex<Option<Live<M>>>,
+    live: Mutex<Option<Box<Live<M>>>>,
     /// The machine's next timeout has come closer.
     alarm_moved: Notify,
     drained: CancellationToken,
@@ -40,6 +40,7 @@ struct Shared<M: Machine> {
 struct Live<M: Machine> {
     machine: M,
     appender: Appender,
+    split_bytes: usize,
     /// Each entry has a caller waiting on it or is a timeout's, so the callers bound it.
     unsettled: mpsc::UnboundedSender<Unsettled<M>>,
     unsettled_count: usize,
@@ -72,6 +73,7 @@ impl<M: Machine> Shard<M> {
         let live = Live {
             machine,
             appender: partition.appender(),
+            split_bytes: batches::split_bytes(&partition),
             unsettled,
             unsettled_count: 0,
             alarm: None,
@@ -81,7 +83,7 @@ impl<M: Machine> Shard<M> {
             partition,
             broker: Arc::downgrade(broker),
             clock: Arc::clone(&broker.config.clock),
-            live: Mutex::new(Some(live)),
+            live: Mutex::new(Some(Box::new(live))),
             alarm_moved: Notify::new(),
             drained: CancellationToken::new(),
         }));
@@ -90,6 +92,7 @@ impl<M: Machine> Shard<M> {
         let (this, stopping) = (shard.clone(), owner.0.stopping.clone());
         let owner = Arc::downgrade(&owner.0);
         tokio::spawn(async move {
+            let _however_it_ends = this.0.drained.drop_guard_ref();
             let work = async {
                 tokio::select! {
                     () = this.settle(queue) => {}
@@ -100,7 +103,6 @@ impl<M: Machine> Shard<M> {
             };
             stopping.run_until_cancelled(work).await;
             this.0.live.lock().take();
-            this.0.drained.cancel();
         });
         shard
     }
@@ -119,6 +121,46 @@ impl<M: Machine> Shard<M> {
     /// records, and all that were written before them, are committed.
     pub(crate) fn run<T>(&self, operation: impl FnOnce(&mut M, &mut Step<M>) -> T) -> Settling<T> {
         self.run_in(None, operation)
+    }
+
+    /// Like [`run`](Self::run), but the records are part of a transaction if there is one.
+    pub(crate) fn run_in<T>(
+        &self,
+        transaction: Option<Producer>,
+        operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
+    ) -> Settling<T> {
+        let mut guard = self.0.live.lock();
+        // It goes back only if all is well: after a panic, too, it has state that the log lacks.
+        let Some(mut live) = guard.take() else { return Settling::failed() };
+        let now = Now::of(&*self.0.clock);
+        let stepped = live.catch_up(now).and_then(|()| {
+            let mut step = Step { transaction, ..Step::new(now) };
+            let result = operation(&mut live.machine, &mut step);
+            let batches = batches::pack(&mut step, live.split_bytes)?;
+            Ok((result, live.submit(batches, step.effects)))
+        });
+        let (result, settles) = match stepped {
+            Ok(stepped) => stepped,
+            Err(error) => {
+                self.announce_reload(&*error);
+                return Settling::failed();
+            }
+        };
+        let alarm = live.machine.poll_timeout();
+        if alarm.is_some_and(|alarm| live.alarm.is_none_or(|set| alarm < set)) {
+            live.alarm = alarm;
+            self.0.alarm_moved.notify_one();
+        }
+        *guard = Some(live);
+        drop(guard);
+        let done = match settles {
+            Settles::Now(effects) => {
+                self.perform(effects);
+                None
+            }
+            Settles::Later(done) => Some(done),
+        };
+        Settling { result: Some(result), done }
     }
 
     /// Ends `producer`'s transaction in this partition, and then in the machine. In that order a
@@ -142,41 +184,6 @@ impl<M: Machine> Shard<M> {
         self.0.drained.cancelled().await;
     }
 
-    /// Like [`run`](Self::run), but the records are part of a transaction if there is one.
-    pub(crate) fn run_in<T>(
-        &self,
-        transaction: Option<Producer>,
-        operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
-    ) -> Settling<T> {
-        let mut guard = self.0.live.lock();
-        let Some(live) = &mut *guard else { return Settling::failed() };
-        let now = Now::of(&*self.0.clock);
-        let stepped = live.catch_up(now).and_then(|()| {
-            let mut step = Step { transaction, ..Step::new(now) };
-            let result = operation(&mut live.machine, &mut step);
-            Ok((result, live.submit(batches::pack(&mut step)?, step.effects)))
-        });
-        let alarm = live.machine.poll_timeout();
-        if alarm.is_some_and(|alarm| live.alarm.is_none_or(|set| alarm < set)) {
-            live.alarm = alarm;
-            self.0.alarm_moved.notify_one();
-        }
-        drop(guard);
-        match stepped {
-            Ok((result, Settles::Now(effects))) => {
-                self.perform(effects);
-                Settling { result: Some(result), done: None }
-            }
-            Ok((result, Settles::Later(done))) => {
-                Settling { result: Some(result), done: Some(done) }
-            }
-            Err(error) => {
-                self.fail(&*error);
-                Settling::failed()
-            }
-        }
-    }
-
     fn perform(&self, effects: Vec<M::Effect>) {
         if !effects.is_empty()
             && let Some(broker) = self.0.broker.upgrade()
@@ -185,11 +192,8 @@ impl<M: Machine> Shard<M> {
         }
     }
 
-    /// The machine has state that the log lacks. Dropping it also closes the queue.
-    fn fail(&self, cause: &dyn Error) {
-        if self.0.live.lock().take().is_some() {
-            tracing::warn!("{}-{} will be loaded again: {cause}", M::TOPIC, self.0.index);
-        }
+    fn announce_reload(&self, cause: &dyn Error) {
+        tracing::warn!("{}-{} will be loaded again: {cause}", M::TOPIC, self.0.index);
     }
 
     /// Ends when the shard has failed and every append has had its answer.
@@ -199,7 +203,10 @@ impl<M: Machine> Shard<M> {
             for append in step.appends {
                 if let Err(refusal) = append.await {
                     has_hole = true;
-                    self.fail(&refusal);
+                    // The machine has state that the log lacks. Dropping it closes the queue.
+                    if self.0.live.lock().take().is_some() {
+                        self.announce_reload(&refusal);
+                    }
                 }
             }
             if !has_hole {
@@ -274,7 +281,7 @@ impl<M: Machine> Live<M> {
         if self.machine.poll_timeout().is_some_and(|due| due <= now.instant) {
             let mut step = Step::new(now);
             self.machine.handle_timeout(&mut step);
-            let batches = batches::pack(&mut step)?;
+            let batches = batches::pack(&mut step, self.split_bytes)?;
             self.enqueue(batches, step.effects);
         }
         Ok(())

@@ -32,7 +32,7 @@ use super::Turn;
 use super::record::{Change, ClassicMemberValue, ClassicValue};
 
 /// The most that a group's members may weigh, and their assignments too. All go in one record.
-const MAX_GROUP_BYTES: usize = 32 << 20;
+pub(super) const MAX_GROUP_BYTES: usize = 32 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Classic {

@@ -7,8 +7,9 @@ use kafka_proto::messages::join_group::RequestProtocol;
 use kafka_proto::{Message, Str};
 
 use super::classic_members::resolve;
+use super::heartbeat::weight;
 use super::holding::Holding;
-use super::{Consumer, FIRST_EPOCH, Partition, by_topic};
+use super::{Consumer, FIRST_EPOCH, Member, Partition, by_topic};
 use crate::Refusal;
 use crate::error::refuse;
 use crate::groups::classic::{self, Classic, vote};
@@ -35,7 +36,10 @@ impl Consumer {
         if classic.members().len() > most {
             refuse!(GROUP_ID_NOT_FOUND, "the classic group {group} has more than {most} members");
         }
-        let epoch = if classic.has_members() { classic.generation() } else { FIRST_EPOCH };
+        let epoch = match classic.has_members() {
+            true => classic.generation().max(FIRST_EPOCH),
+            false => FIRST_EPOCH,
+        };
         let written_ms = turn.step.now.wall_ms;
         let mut changes = vec![
             ConsumerChange::Epoch(Some(EpochValue { epoch, topics_hash: 0 })),
@@ -70,10 +74,13 @@ impl Consumer {
         turn: &Turn<'_>,
     ) -> Option<(ClassicValue, HashMap<Str, Vec<RequestProtocol>>)> {
         let generation = self.members.values().next()?.holding.epoch;
-        let is_ready =
-            |m: &super::Member| m.profile.classic.is_some() && m.holding.epoch == generation;
+        let is_ready = |m: &Member| m.profile.classic.is_some() && m.holding.epoch == generation;
         if !self.members.values().all(is_ready) || self.members.len() > turn.settings.group_max_size
         {
+            return None;
+        }
+        let weights = self.members.iter().map(|(id, member)| weight(id, &member.profile));
+        if weights.sum::<usize>() > classic::MAX_GROUP_BYTES {
             return None;
         }
         let protocol = vote(self.classic_protocols())?;

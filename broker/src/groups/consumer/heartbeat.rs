@@ -219,7 +219,7 @@ fn updated(old: Profile, caller: &Caller, new: ConsumerGroupHeartbeatRequest) ->
 }
 
 /// About what a member takes in memory, less its partitions.
-fn weight(id: &Str, profile: &Profile) -> usize {
+pub(super) fn weight(id: &Str, profile: &Profile) -> usize {
     let optional = [&profile.instance_id, &profile.rack_id, &profile.pattern];
     let names =
         optional.into_iter().flatten().chain([id, &profile.client_id]).chain(&profile.topics);

@@ -110,7 +110,8 @@ impl Consumer {
         }
         ids.iter().for_each(|id| self.erase(turn, id));
         self.drop_unused_patterns(turn);
-        let value = EpochValue { epoch: self.epoch + 1, topics_hash: self.topics_hash };
+        let value =
+            EpochValue { epoch: self.epoch.saturating_add(1), topics_hash: self.topics_hash };
         self.write(turn, ConsumerChange::Epoch(Some(value)));
         if self.members.is_empty() {
             // There is nothing to assign. The time says when the offsets begin to age.

@@ -39,7 +39,7 @@ impl Consumer {
         let topics_changed = matches_changed || topics_hash != self.topics_hash;
         if subscriptions_changed || topics_changed {
             // An epoch that has no targets yet can stand for the new topics as well.
-            let epoch = self.epoch + i32::from(subscriptions_changed || !is_behind);
+            let epoch = self.epoch.saturating_add((subscriptions_changed || !is_behind).into());
             self.write(turn, ConsumerChange::Epoch(Some(EpochValue { epoch, topics_hash })));
         }
         if self.target_epoch < self.epoch {

@@ -33,7 +33,7 @@ pub(crate) struct Committer {
 }
 
 impl Committer {
-    /// As all were in transactions before KIP-447.
+    /// Before KIP-447, a commit in a transaction could not say which member it was from.
     pub(in crate::groups) fn is_anonymous(&self) -> bool {
         self.epoch < 0 && self.member_id.is_empty() && self.instance_id.is_none()
     }

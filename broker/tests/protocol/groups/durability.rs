@@ -92,8 +92,8 @@ async fn a_commit_that_cannot_be_stored_is_refused_and_forgotten() {
 }
 
 #[tokio::test]
-async fn a_commit_larger_than_a_client_may_produce_is_stored_whole() {
-    let node = Setup::new().start().await;
+async fn a_commit_larger_than_a_segment_is_stored_whole() {
+    let node = Setup::new().set("offsets.topic.segment.bytes", "1048576").start().await;
     node.create("t", 200, &[]).await;
     let (group, offsets) =
         ("g".repeat(30_000), Vec::from_iter((0..200).rev().map(|i| ("t", i, 9))));
