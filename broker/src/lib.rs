@@ -18,6 +18,7 @@ mod identity;
 mod listener;
 mod metadata;
 mod partition;
+mod pattern;
 mod producer_ids;
 mod settings;
 mod topics;

@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashSet};
 use kafka_proto::messages::list_transactions::ResponseTransaction;
 use kafka_proto::messages::{ListTransactionsRequest, ListTransactionsResponse};
 use kafka_proto::{ErrorCode, Str};
-use regex::Regex;
 
 use super::Context;
+use crate::pattern;
 use crate::transactions::{Status, Transaction};
 
 pub(super) async fn handle(
@@ -16,7 +16,7 @@ pub(super) async fn handle(
 ) -> ListTransactionsResponse {
     let response = ListTransactionsResponse::default();
     let pattern = request.transactional_id_pattern.filter(|pattern| !pattern.is_empty());
-    let Ok(pattern) = pattern.as_deref().map(whole_match).transpose() else {
+    let Ok(pattern) = pattern.as_deref().map(pattern::compile).transpose() else {
         return response.error_code(ErrorCode::INVALID_REGULAR_EXPRESSION);
     };
     let states: BTreeSet<_> = request.state_filters.into_iter().collect();
@@ -40,10 +40,4 @@ pub(super) async fn handle(
         }
         Err(code) => response.error_code(code),
     }
-}
-
-fn whole_match(pattern: &str) -> Result<Regex, regex::Error> {
-    // Alone first, since one such as `a)(b` is whole only inside the brackets.
-    Regex::new(pattern)?;
-    Regex::new(&format!("^(?:{pattern})$"))
 }

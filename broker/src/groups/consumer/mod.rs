@@ -12,7 +12,6 @@ mod classic_members;
 mod conversion;
 mod heartbeat;
 mod holding;
-mod pattern;
 mod request;
 mod session;
 mod target;

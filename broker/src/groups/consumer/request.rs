@@ -4,9 +4,9 @@ use kafka_proto::messages::ConsumerGroupHeartbeatRequest;
 use kafka_proto::messages::consumer_group_heartbeat::{JOIN_EPOCH, STATIC_LEAVE_EPOCH};
 
 use super::assignors::Assignor;
-use super::pattern;
 use crate::Refusal;
 use crate::error::refuse;
+use crate::pattern;
 
 pub(crate) fn check_heartbeat(
     request: &ConsumerGroupHeartbeatRequest,

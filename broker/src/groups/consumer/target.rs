@@ -6,11 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use kafka_proto::{Str, TopicId};
 
 use super::assignors::{Assignor, Subscriber};
-use super::{Consumer, by_topic, pattern};
+use super::{Consumer, by_topic};
 use crate::groups::record::{
     ConsumerChange, EpochValue, PatternValue, TargetEpochValue, TargetValue,
 };
 use crate::groups::{Catalog, Turn};
+use crate::pattern;
 
 /// The subscribed topics that exist, with their ids and partition counts.
 type Topics = BTreeMap<Str, (TopicId, i32)>;

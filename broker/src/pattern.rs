@@ -1,4 +1,4 @@
-//! Subscriptions by regular expression.
+//! The regular expressions that clients send, to subscribe to topics or to list transactions.
 
 use regex::{Regex, RegexBuilder};
 
@@ -6,7 +6,7 @@ use regex::{Regex, RegexBuilder};
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 /// Reads RE2's syntax. The expression must match the whole of a name.
-pub(super) fn compile(text: &str) -> Result<Regex, regex::Error> {
+pub(crate) fn compile(text: &str) -> Result<Regex, regex::Error> {
     let build = |text: &str| RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build();
     let text = translate(text);
     // On its own first, because in brackets `a)(b` would be valid.
