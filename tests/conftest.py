@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Amphour, Java, Processes
+from harness import Amphour, Broker, Java, KafkaBroker, Processes
 
 
 @pytest.fixture
@@ -32,6 +32,27 @@ def amphour(processes: Processes) -> Amphour:
 @pytest.fixture
 def java(processes: Processes) -> Java:
     return Java(processes)
+
+
+@pytest.fixture(scope="module")
+def cluster(request: pytest.FixtureRequest, module_processes: Processes) -> Broker | KafkaBroker:
+    """A broker for tests that Apache Kafka must pass too. `--apache-kafka` checks that it does."""
+    # Members of the new group protocol hear of a rebalance only at their next heartbeat.
+    settings = {
+        "group.consumer.heartbeat.interval.ms": 200,
+        "group.consumer.min.heartbeat.interval.ms": 200,
+    }
+    if request.config.getoption("--apache-kafka"):
+        return Java(module_processes).broker(settings)
+    return Amphour(module_processes).serve(settings=settings)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--apache-kafka",
+        action="store_true",
+        help="make the cluster fixture a real Apache Kafka broker, to test the tests",
+    )
 
 
 def pytest_configure() -> None:

@@ -100,7 +100,7 @@ class KafkaBroker:
             "group.initial.rebalance.delay.ms": 0,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
             # A starting or stopping broker moves one step per heartbeat.
-            "broker.heartbeat.interval.ms": 200,
+            "broker.heartbeat.interval.ms": 500,
             **settings,
         }
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
@@ -120,3 +120,7 @@ class KafkaBroker:
 
     def kill(self) -> None:
         self.process.kill()
+
+    def kill_and_restart(self) -> None:
+        self.kill()
+        self.start()

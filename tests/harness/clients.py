@@ -1,11 +1,18 @@
 """Everyday jobs, done with confluent-kafka. `bootstrap` is a broker's HOST:PORT."""
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
@@ -27,6 +34,14 @@ def create_topic(
     admin = AdminClient({"bootstrap.servers": bootstrap})
     config = {key: str(value) for key, value in (settings or {}).items()}
     admin.create_topics([NewTopic(topic, partitions, 1, config=config)])[topic].result(PATIENCE)
+
+    # Apache Kafka answers before its partitions have leaders.
+    def is_served() -> bool:
+        with suppress(KafkaException):
+            return len(end_offsets(bootstrap, topic)) == partitions
+        return False
+
+    wait_until(is_served, f"the leaders of {topic}")
 
 
 def end_offsets(bootstrap: str, topic: str) -> list[int]:
@@ -76,6 +91,26 @@ def consume(
                 last_progress = time.monotonic()
             elif time.monotonic() - last_progress > PATIENCE:
                 raise TimeoutError(f"{topic} gave {seen} records, then none for {PATIENCE:.0f} s")
+
+
+def produce(bootstrap: str, topic: str, records: Iterable[tuple[int, str, str]]) -> None:
+    """Sends each partition, key and value, and waits until all are stored."""
+    errors: list[KafkaError | None] = []
+    producer = Producer({"bootstrap.servers": bootstrap, "enable.idempotence": True})
+    for partition, key, value in records:
+        producer.produce(topic, value, key, partition, on_delivery=lambda e, _: errors.append(e))
+    if unsent := producer.flush(PATIENCE):
+        raise TimeoutError(f"{unsent} records for {topic} were not acknowledged")
+    if error := next(filter(None, errors), None):
+        raise KafkaException(error)
+
+
+def committed_offsets(bootstrap: str, group: str, topic: str) -> list[int | None]:
+    """What the group has committed in each partition."""
+    with closing(_consumer(bootstrap, {"group.id": group})) as consumer:
+        partitions = [TopicPartition(topic, index) for index in _partitions(consumer, topic)]
+        committed = consumer.committed(partitions, PATIENCE)
+        return [each.offset if each.offset >= 0 else None for each in committed]
 
 
 def _consumer(bootstrap: str, settings: Mapping[str, Any]) -> Consumer:

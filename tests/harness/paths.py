@@ -5,6 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+TOOLS = ROOT / "target" / "tools"
 
 
 def amphour_binary() -> Path:
@@ -16,7 +17,7 @@ def amphour_binary() -> Path:
 
 
 def kafka_jars() -> Path:
-    jars = ROOT / "target" / "tools" / "kafka"
+    jars = TOOLS / "kafka"
     if not any(jars.glob("kafka-clients-*.jar")):
         raise FileNotFoundError(f"Apache Kafka is not in {jars}; run scripts/install-tools kafka")
     return jars
