@@ -162,6 +162,7 @@ impl Pass<'_> {
                     }
                 }
             }
+            scanner.check_none_left()?;
         }
         Ok(None)
     }
@@ -187,6 +188,7 @@ impl Pass<'_> {
                     Verdict::Drop => {}
                 }
             }
+            scanner.check_none_left()?;
         }
         let path = last.segment.files.path();
         let modified_ms = self

@@ -4,18 +4,21 @@
 //! `view`. An append takes the last two, a sync `syncer` and `view`, and a read only `view`.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::checkpoint::BULK_SYNC_LOGS;
 use super::view::View;
 use crate::checkpoint::Mark;
 use crate::epochs::Epochs;
 use crate::error::{Doing, best_effort};
 use crate::log_dir::{FAILURE_FILE, LogDir};
+use crate::parallel::in_parallel;
 use crate::producers::Producers;
-use crate::recovery::{self, History, Point, Remains, Replay, Tail};
+use crate::recovery::{self, History, Limit, Point, Remains, Replay, Tail};
 use crate::segment::{Fault, SegmentFiles, Stage};
 use crate::{Error, Offset, Result};
 
@@ -74,6 +77,29 @@ pub(crate) struct Exclusive<'a> {
 impl Core {
     /// A log that cannot be loaded is offline.
     pub(crate) fn open(dir: Arc<LogDir>, history: History) -> Arc<Self> {
+        Self::open_with(dir, history, Tail::Sync).0
+    }
+
+    /// Opens logs of one store. After a crash each needs syncs, and many share a single round.
+    pub(crate) fn open_all(dirs: &[Arc<LogDir>], history: History) -> Vec<Arc<Self>> {
+        if history == History::Intact || dirs.len() < BULK_SYNC_LOGS {
+            return in_parallel(dirs, |dir| Self::open(Arc::clone(dir), history));
+        }
+        let opened =
+            in_parallel(dirs, |dir| Self::open_with(Arc::clone(dir), history, Tail::SyncLater));
+        let (cores, files): (Vec<_>, Vec<_>) = opened.into_iter().unzip();
+        let sound: Vec<_> = cores.iter().filter(|core| core.usable().is_ok()).collect();
+        let names = sound.iter().map(|core| core.dir.path.clone());
+        let paths: Vec<_> = files.into_iter().flatten().chain(names).collect();
+        let data = &dirs[0].data;
+        match data.fs().sync_many(&paths).doing("sync files in", &data.root) {
+            Ok(()) => sound.iter().for_each(|core| core.syncer.lock().names_in_doubt = false),
+            Err(error) => sound.iter().for_each(|core| drop(core.go_offline(error.clone()))),
+        }
+        cores
+    }
+
+    fn open_with(dir: Arc<LogDir>, history: History, tail: Tail) -> (Arc<Self>, Vec<PathBuf>) {
         let core = Self {
             dir,
             cleaner: Mutex::default(),
@@ -83,15 +109,15 @@ impl Core {
             view: Mutex::default(),
             changed: Condvar::new(),
         };
-        if let Err(error) = core.load(&mut core.writer.lock(), Tail::Sync) {
-            core.go_offline(error);
-        }
-        Arc::new(core)
+        let loaded = core.load(&mut core.writer.lock(), tail);
+        let unsynced = loaded.map_err(|error| core.go_offline(error)).unwrap_or_default();
+        (Arc::new(core), unsynced)
     }
 
     /// Takes up the log as its files have it. Marks that are too high for it are lowered in
-    /// memory, and the caller saves them before anything is appended.
-    pub(super) fn load(&self, writer: &mut Writer, tail: Tail) -> Result<()> {
+    /// memory, and the caller saves them before anything is appended. Returns the files that
+    /// [`Tail::SyncLater`] leaves to the caller.
+    pub(super) fn load(&self, writer: &mut Writer, tail: Tail) -> Result<Vec<PathBuf>> {
         let loaded = recovery::load(&self.dir, writer.history, tail)?;
         writer.history = History::Intact;
         let (data, end) = (&self.dir.data, loaded.tail.offset);
@@ -124,7 +150,7 @@ impl Core {
         let start = view.start;
         view.raise_start(start);
         view.commit(data.options.commit);
-        Ok(())
+        Ok(loaded.unsynced)
     }
 
     /// Gives the active segment's files their working sizes.
@@ -246,7 +272,8 @@ impl Core {
         old.release(true);
         let files = SegmentFiles::new(&self.dir, base, Stage::Live);
         let mut replay = Replay::new(&self.dir, &bases, &mut writer.snapshots);
-        let new = recovery::rebuild(&mut replay, files, ceiling.unwrap_or(end), ceiling.is_some())
+        let limit = if ceiling.is_some() { Limit::NextSegment } else { Limit::LogEnd };
+        let new = recovery::rebuild(&mut replay, files, ceiling.unwrap_or(end), limit)
             .map_err(|error| self.go_offline(error))?;
         if ceiling.is_none() {
             new.activate(&self.dir.config());

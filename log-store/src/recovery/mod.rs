@@ -11,6 +11,7 @@ mod listing;
 mod replay;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kafka_proto::TopicId;
@@ -25,7 +26,7 @@ use crate::log_dir::{
     EPOCHS_FILE, FAILURE_FILE, LOG, LogDir, OFFSET_INDEX, SNAPSHOT, TIME_INDEX, TXN_INDEX,
 };
 use crate::producers::{Ended, Producers, snapshot};
-use crate::segment::{Contents, Extent, Fault, Scanner, Segment, SegmentFiles, Stage};
+use crate::segment::{Contents, Extent, Fault, Located, Scanner, Segment, SegmentFiles, Stage};
 use crate::{Error, Offset, Position, Result, metadata};
 
 const REWRITE_BYTES: u64 = 1 << 20;
@@ -47,9 +48,11 @@ pub(crate) enum Tail {
     Sync,
     /// A sync of them may have failed, and then another means nothing until they are written again.
     Rewrite,
+    /// The caller syncs [`Loaded::unsynced`] and the directory, together with those of other logs.
+    SyncLater,
 }
 
-/// A log as its files have it. All of it is synced.
+/// A log as its files have it. All of it is synced, but for what `unsynced` names.
 #[derive(Debug, Default)]
 pub(crate) struct Loaded {
     pub(crate) segments: Vec<Arc<Segment>>,
@@ -63,6 +66,7 @@ pub(crate) struct Loaded {
     /// What the epoch file holds.
     pub(crate) saved_epochs: Option<Epochs>,
     pub(crate) topic_id: Option<TopicId>,
+    pub(crate) unsynced: Vec<PathBuf>,
 }
 
 pub(crate) fn load(dir: &Arc<LogDir>, history: History, tail: Tail) -> Result<Loaded> {
@@ -87,7 +91,7 @@ pub(crate) fn load(dir: &Arc<LogDir>, history: History, tail: Tail) -> Result<Lo
     let failure_file = dir.path.join(FAILURE_FILE);
     let has_failed = tail == Tail::Rewrite
         || (history == History::Crash && dir.fs().metadata(&failure_file).is_ok());
-    loader.recover_tail(resumed, if has_failed { Tail::Rewrite } else { Tail::Sync })?;
+    loader.recover_tail(resumed, if has_failed { Tail::Rewrite } else { tail })?;
     if has_failed {
         dir.remove_if_found(&failure_file)?;
     }
@@ -132,7 +136,7 @@ impl Loader<'_> {
             let segment = if has(OFFSET_INDEX) && has(TIME_INDEX) {
                 Segment::unread(files, ceiling, has(TXN_INDEX))
             } else {
-                rebuild(&mut replay, files, ceiling, true)?
+                rebuild(&mut replay, files, ceiling, Limit::NextSegment)?
             };
             self.loaded.segments.push(Arc::new(segment));
         }
@@ -143,7 +147,7 @@ impl Loader<'_> {
             match Contents::load(&files, recovery_point) {
                 Ok(contents) => Segment::new(files, contents),
                 Err(Fault::Failed(error)) => return Err(error),
-                Err(_) => rebuild(&mut replay, files, recovery_point, false)?,
+                Err(_) => rebuild(&mut replay, files, recovery_point, Limit::RecoveryPoint)?,
             }
         };
         self.loaded.producers = replay.producers_at(recovery_point)?;
@@ -191,7 +195,8 @@ impl Loader<'_> {
             segment =
                 Segment::new(SegmentFiles::new(dir, base, Stage::Live), Contents::empty(base));
         }
-        if self.loaded.tail.offset > self.loaded.recovery_point { dir.sync() } else { Ok(()) }
+        let has_tail = self.loaded.tail.offset > self.loaded.recovery_point;
+        if has_tail && tail != Tail::SyncLater { dir.sync() } else { Ok(()) }
     }
 
     /// Returns the base of the next segment, if there is one and it is kept.
@@ -216,7 +221,10 @@ impl Loader<'_> {
                 rewrite(&segment.files, trusted, size)?;
             }
             // After a kill these bytes may be only in the page cache.
-            segment.files.io("sync", |file| file.sync())?;
+            match tail {
+                Tail::SyncLater => self.loaded.unsynced.push(segment.files.path()),
+                Tail::Sync | Tail::Rewrite => segment.files.io("sync", |file| file.sync())?,
+            }
         }
         self.loaded.tail = Point { offset: end, segment: segment.base(), position: size };
         if kept != next {
@@ -232,8 +240,23 @@ impl Loader<'_> {
         let (contents, config) = (segment.loaded(), self.dir.config());
         let from = contents.extent();
         let mut scanner = Scanner::from(&segment.files, from.size)?.after(from.end).below(ceiling);
+        // A gap that reaches over the recovery point is Kafka's compaction if the log goes on from
+        // there. If not, a synced batch's offset has rotted, which no checksum shows.
+        let (recovery_point, cleaned) = (self.loaded.recovery_point, self.cleaned);
+        let has_jumped = |Located { position, header }: &Located| {
+            *position == from.size
+                && from.end + Offset::from(header.last_offset_delta) < recovery_point
+                && header.base_offset > from.end.max(cleaned)
+                && header.next_offset() != ceiling
+        };
         let mut take_in = || {
             while let Some(batch) = scanner.next()? {
+                if has_jumped(&batch)
+                    && matches!(scanner.peek(), Ok(None) | Err(Error::Damaged { .. }))
+                {
+                    let reason = "the batch's offsets are out of order";
+                    return Err(segment.files.damaged(batch.position, reason));
+                }
                 scanner.batch(&batch)?;
                 let (header, marker) = (&batch.header, scanner.marker(&batch)?);
                 contents.note(header, &config);
@@ -261,17 +284,29 @@ impl Loader<'_> {
     }
 }
 
+/// What the offset is up to which a segment is indexed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Limit {
+    NextSegment,
+    LogEnd,
+    /// Anything may follow it.
+    RecoveryPoint,
+}
+
 /// Makes a segment's indexes again, for its batches under offset `below`.
 pub(crate) fn rebuild(
     replay: &mut Replay<'_>,
     files: SegmentFiles,
     below: Offset,
-    closed: bool,
+    limit: Limit,
 ) -> Result<Segment> {
     tracing::warn!("rebuilding the indexes of {}", files.path().display());
     let contents = replay.reindex(&files, below)?;
-    if closed {
-        files.check_closed(contents.extent(), below)?;
+    if limit != Limit::RecoveryPoint {
+        // Sealing cuts the file to what has been indexed.
+        files.check_none_left(contents.extent(), below)?;
+    }
+    if limit == Limit::NextSegment {
         contents.check_not_shortened(&files, below)?;
         contents.finish();
     }

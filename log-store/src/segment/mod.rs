@@ -103,7 +103,7 @@ impl Segment {
         if contents.offsets.is_padded() || contents.times.is_padded() {
             return Err(self.files.bad_index());
         }
-        self.files.check_closed(contents.extent(), self.ceiling)?;
+        self.files.check_none_left(contents.extent(), self.ceiling)?;
         lookup(self.contents.get_or_init(|| Box::new(contents)))
     }
 
@@ -189,11 +189,8 @@ impl Segment {
 }
 
 impl SegmentFiles {
-    /// Checks that a closed segment has no batch after `extent`, the last under `ceiling`.
-    pub(crate) fn check_closed(&self, extent: Extent, ceiling: Offset) -> Result<()> {
-        if extent.end < ceiling && !Scanner::from(self, extent.size)?.is_at_end() {
-            return Err(self.damaged(extent.size, "the batch has offsets of the next segment"));
-        }
-        Ok(())
+    /// Checks that a segment which ends at `ceiling` has no batch after `extent`.
+    pub(crate) fn check_none_left(&self, extent: Extent, ceiling: Offset) -> Result<()> {
+        Scanner::from(self, extent.size)?.after(extent.end).below(ceiling).check_none_left()
     }
 }

@@ -126,6 +126,22 @@ impl<'a> Scanner<'a> {
         Ok(next)
     }
 
+    /// Once [`Self::next`] has run out, checks that no batch was left behind. The checksum does not
+    /// cover a batch's offset, and one that has grown stops the walk early. What may follow the
+    /// last offset is unused space, or the remains of a failed write of later offsets.
+    pub(crate) fn check_none_left(&mut self) -> Result<()> {
+        if self.is_at_end() {
+            return Ok(());
+        }
+        let position = self.unread.start;
+        let len = (self.unread.end - position).min(BatchHeader::LEN as u64) as usize;
+        let next = BatchHeader::parse(self.bytes(position, len)?);
+        if self.end < self.below || next.is_ok_and(|next| next.base_offset < self.below) {
+            return Err(self.files.damaged(position, "the batch's offsets are out of order"));
+        }
+        Ok(())
+    }
+
     /// The next batch that has `offset` or a later one.
     pub(crate) fn reach(&mut self, offset: Offset) -> Result<Option<Located>> {
         loop {

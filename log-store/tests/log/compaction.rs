@@ -219,3 +219,25 @@ fn maintenance_compacts_after_its_backoff() {
     rig.wait_ms(15_000);
     eventually("the log is compacted", || rig.records() == "1:k=2");
 }
+
+#[test]
+fn a_batch_whose_offset_has_rotted_stops_a_pass_with_nothing_removed() {
+    // No checksum covers it. It may now lie in the next segment, or seem to end this one.
+    for rotted in [66, 5] {
+        let mut rig = compacted(&[("index.interval.bytes", "0")]);
+        for pairs in ["a=1 b=1 c=1 d=1 e=1 f=1", "g=1"] {
+            rig.put(pairs);
+            rig.log.roll().unwrap();
+        }
+        rig.stop();
+        rig.tamper(&rig.file(0, "log"), |bytes| {
+            let third = bytes.len() / 3;
+            bytes[third + 7] = rotted;
+        });
+        let before = rig.read(rig.file(0, "log"));
+        rig.reopen();
+        let failure = rig.log.compact().unwrap_err().to_string();
+        assert!(failure.contains("00000000000000000000.log is damaged at byte"), "{failure}");
+        assert_eq!(rig.read(rig.file(0, "log")), before);
+    }
+}

@@ -286,3 +286,31 @@ fn an_interrupted_compaction_is_finished_if_its_output_is_complete_and_else_undo
         assert_eq!(rig.bases("index"), rig.bases("log"));
     }
 }
+
+#[test]
+fn an_offset_that_rots_in_the_active_segment_costs_no_later_batch() {
+    for rotted in [66, 5] {
+        let rig = Rig::new(&[("index.interval.bytes", "0")]);
+        rig.fill(6);
+        rig.store().checkpoint().unwrap();
+        rig.tamper(&rig.file(0, "log"), |bytes| bytes[207] = rotted);
+        assert!(rig.log.fetch(2, Upto::End, 1, true).is_err());
+        assert_eq!(damage(&rig).0, rig.file(0, "log"));
+        rig.stop();
+        assert_eq!(rig.size_of(0, "log"), 600);
+    }
+}
+
+#[test]
+fn an_offset_that_rots_to_above_the_recovery_point_is_not_taken_for_a_torn_tail() {
+    for position in [200, 500] {
+        let mut rig = Rig::new(&[]);
+        rig.fill(6);
+        rig.stop();
+        rig.tamper(&rig.file(0, "log"), |bytes| bytes[position + 7] ^= 64);
+        let before = files(&rig);
+        rig.reopen();
+        assert_eq!(damage(&rig), (rig.file(0, "log"), position as u64));
+        assert!(files(&rig) == before);
+    }
+}
