@@ -16,6 +16,10 @@ use crate::parallel::in_parallel;
 use crate::recovery::write_snapshot;
 use crate::{Offset, Result};
 
+/// From this many logs on, their files are synced in bulk. That is faster, but if it fails there is
+/// no telling whose file it was, and all of them go offline.
+pub(super) const BULK_SYNC_LOGS: usize = 64;
+
 /// What to do with active segments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Active {
@@ -33,8 +37,8 @@ struct Prepared<'a> {
     epochs: Option<Epochs>,
 }
 
-/// A log that fails keeps its recovery point and does not hold back the others. Offline logs are
-/// passed over.
+/// A log that fails keeps its recovery point and, outside a bulk sync, does not hold back the
+/// others. Offline logs are passed over.
 pub(crate) fn checkpoint(data: &DataDir, logs: &[Arc<Core>], active: Active) -> Result<()> {
     let _layout = data.layout.lock();
     let behind: Vec<&Core> =
@@ -47,7 +51,14 @@ pub(crate) fn checkpoint(data: &DataDir, logs: &[Arc<Core>], active: Active) -> 
             Err(error) => failure = failure.or(Some(error)),
         }
     }
-    sync_prepared(data, &prepared)?;
+    if prepared.len() >= BULK_SYNC_LOGS {
+        sync_prepared(data, &prepared)?;
+    } else {
+        prepared.retain(|log| {
+            let error = sync_prepared(data, std::slice::from_ref(log)).err();
+            error.map(|error| failure.get_or_insert(error)).is_none()
+        });
+    }
 
     let offsets = logs.iter().flat_map(|core| Some((core, core.usable().ok()?.offsets())));
     let offsets: Vec<_> = offsets.collect();

@@ -8,7 +8,7 @@ use super::core::{Cleaner, Core};
 use crate::checkpoint::Mark;
 use crate::error::best_effort;
 use crate::segment::{Fault, Segment};
-use crate::{Offset, Result};
+use crate::{Error, Offset, Result};
 
 /// Keeps retention and compaction away from the records at an offset and above, until it is
 /// dropped. It does not outlast the process, and does not stop [`Log::delete_before`].
@@ -81,7 +81,11 @@ impl Log {
         let core = &*self.core;
         let Some(mut keep_from) = core.look_up(|| core.retention_point())? else { return Ok(0) };
         // The name of an empty segment is what remembers the end of a log that has no records.
-        core.roll_if(|end| end == keep_from)?;
+        // If there is no room for one, deleting the closed segments makes it.
+        match core.roll_if(|end| end == keep_from) {
+            full @ Err(Error::DiskFull(_)) => best_effort(full),
+            rolled => rolled?,
+        }
         core.sync()?;
         // The snapshot that will stand in for these segments should be durable before they go.
         // On a full disk it cannot be, and space matters more.

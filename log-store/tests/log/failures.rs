@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::thread;
 
 use log_store::{Commit, Error, LogName};
-use platform::{FileSystem, Op};
+use platform::{FileSystem, Op, Verdict};
 
 use crate::support::{PATIENCE, Rig, producer};
 
@@ -164,4 +164,34 @@ fn a_stalled_reader_does_not_hold_up_the_writer_nor_a_stalled_writer_anyone_else
         assert!(rig.store().get(&LogName::new("t", 0).unwrap()).is_some());
     });
     assert_eq!(rig.log.offsets().end, 6);
+}
+
+#[test]
+fn retention_frees_space_on_a_disk_too_full_for_a_new_segment() {
+    let rig = Rig::new(&[("segment.bytes", "200"), ("retention.ms", "0")]);
+    rig.fill(6);
+    rig.wait_ms(1);
+    rig.fs.intercept(|op, _| match op {
+        Op::Create => Verdict::Fail(ErrorKind::StorageFull),
+        _ => Verdict::Proceed,
+    });
+    assert_eq!((rig.log.apply_retention().unwrap(), rig.offsets_read()), (2, vec![4, 5]));
+    rig.fs.stop_intercepting();
+    assert_eq!((rig.log.apply_retention().unwrap(), rig.log.offsets().start), (1, 6));
+}
+
+#[test]
+fn a_log_whose_index_cannot_be_synced_leaves_the_others_online_and_checkpointed() {
+    let rig = Rig::new(&[]);
+    let others = ["a", "z"].map(|topic| rig.store().log(topic).unwrap());
+    rig.fill(1);
+    others.iter().for_each(|other| drop(other.append(["v"]).unwrap()));
+    let index = rig.file(0, "index");
+    rig.fs.intercept(move |op, path| match op == Op::Sync && path == index {
+        true => Verdict::Fail(ErrorKind::Other),
+        false => Verdict::Proceed,
+    });
+    assert!(rig.store().checkpoint().is_err() && rig.log.check().is_err());
+    others.iter().for_each(|other| other.check().unwrap());
+    assert_eq!(rig.text("recovery-point-offset-checkpoint"), "0\n2\na 0 1\nz 0 1\n");
 }
