@@ -8,8 +8,8 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kafka_proto::record::{BatchBuilder, BatchError, Batches};
-use log_store::{CleanupPolicy, Log, LogConfig, Rejection, Upto, ValidBatch};
+use kafka_proto::record::BatchBuilder;
+use log_store::{CleanupPolicy, Log, LogConfig, Rejection, ValidBatch};
 use parking_lot::{Mutex, RwLock};
 use platform::Clock;
 use serde::Serialize;
@@ -42,12 +42,10 @@ impl MetadataStore {
 
     pub(crate) fn load(log: Log, clock: Arc<dyn Clock>) -> Result<Self, log_store::Error> {
         let mut entries = BTreeMap::new();
-        let mut from = log.offsets().start;
-        loop {
-            let fetched = log.fetch(from, Upto::End, 1 << 20, true)?;
-            let Some(range) = fetched.range else { break };
-            replay(range.read()?, &mut entries).map_err(Rejection::Corrupt)?;
-            from = fetched.next_offset;
+        for record in log.reader(log.offsets().start) {
+            let record = record?;
+            let key = record.key.unwrap_or_default();
+            apply(&mut entries, &String::from_utf8_lossy(&key), record.value.as_deref());
         }
         Ok(Self { entries: RwLock::new(entries), log: Mutex::new(log), clock })
     }
@@ -72,38 +70,39 @@ impl MetadataStore {
         if changes.is_empty() {
             return Ok(());
         }
-        let now_ms = self.clock.wall_ms();
-        let mut builder = BatchBuilder::new();
-        for (key, value) in changes {
-            builder.push(now_ms, Some(key.as_bytes()), value.as_deref(), &[]);
-        }
         let log = self.log.lock();
         // An earlier write failed to sync. It was refused, so nothing is lost by cutting it off.
         if log.check().is_err() {
             log.recover()?;
         }
-        let batch =
-            ValidBatch::new(builder.finish().map_err(Rejection::from)?, &log.config(), now_ms)?;
-        for appended in log.append_batches(&[batch], 0) {
-            appended?;
+        self.append(&log, changes)?;
+        if let Err(error) = log.sync() {
+            // A sync that could not even open a file cuts nothing, and the next one would make the
+            // refused changes count from the next start on.
+            if log.check().is_ok() {
+                let present = changes.iter().map(|(key, _)| (key.clone(), self.get(key)));
+                if let Err(refusal) = self.append(&log, &present.collect::<Vec<_>>()) {
+                    tracing::error!("a refused change may count after a restart: {refusal}");
+                }
+            }
+            return Err(error.into());
         }
-        log.sync()?;
         let mut entries = self.entries.write();
         changes.iter().for_each(|(key, value)| apply(&mut entries, key, value.as_deref()));
         Ok(())
     }
-}
 
-fn replay(batches: Bytes, entries: &mut BTreeMap<String, Bytes>) -> Result<(), BatchError> {
-    let mut scratch = Vec::new();
-    for batch in Batches::new(batches) {
-        let batch = batch?;
-        for record in batch.records(&mut scratch)? {
-            let record = record?;
-            apply(entries, &String::from_utf8_lossy(record.key.unwrap_or_default()), record.value);
+    fn append(&self, log: &Log, changes: &[(String, Option<Bytes>)]) -> Result<(), Refusal> {
+        let now_ms = self.clock.wall_ms();
+        let mut builder = BatchBuilder::new();
+        for (key, value) in changes {
+            builder.push(now_ms, Some(key.as_bytes()), value.as_deref(), &[]);
         }
+        let batch =
+            ValidBatch::new(builder.finish().map_err(Rejection::from)?, &log.config(), now_ms)?;
+        log.append_batches(&[batch], 0).remove(0)?;
+        Ok(())
     }
-    Ok(())
 }
 
 fn apply(entries: &mut BTreeMap<String, Bytes>, key: &str, value: Option<&[u8]>) {

@@ -187,3 +187,47 @@ async fn settings_are_not_taken_from_a_log_with_a_gap_or_from_an_earlier_topic()
         assert_eq!(setup.start().await.broker.topic("t").unwrap().config().retention_ms, -1);
     }
 }
+
+#[tokio::test]
+async fn a_refused_deletion_is_not_carried_out_by_the_next_start() {
+    // After a kill, the first sync of a log has to open its directory.
+    let node = Node::with_topic(&[]).await.stop().await.start().await;
+    let node = node.crash(SimFileSystem::kill).await.start().await;
+    node.setup.fs.set_descriptor_limit(0);
+    node.broker.delete_topic(node.broker.topic("t").unwrap().id()).await.unwrap_err();
+    node.setup.fs.set_descriptor_limit(1024);
+    node.produce(0, batch(&["acknowledged"])).await.unwrap();
+    let node = node.stop().await.start().await;
+    assert_eq!(node.fetch(0, 0).await.unwrap(), ["acknowledged"]);
+}
+
+#[tokio::test]
+async fn damage_in_the_metadata_stops_the_start_and_names_its_file() {
+    let node = Setup::new().start().await;
+    let segment = Path::new("/data/__amphour_metadata-0/00000000000000000000.log");
+    let mut starts = Vec::new();
+    for key in ["a", "b", "c", "d", "e", "f"] {
+        starts.push(node.setup.fs.metadata(segment).unwrap().size as usize);
+        node.broker.metadata().write(&[(key.into(), Some(vec![1; 5000].into()))]).unwrap();
+    }
+    let setup = node.stop().await;
+    let sound = setup.fs.read(segment).unwrap();
+    // A length that hides every later batch, and a value.
+    for byte in [9, 100] {
+        let mut damaged = sound.clone();
+        damaged[starts[2] + byte] ^= 1;
+        setup.fs.write(segment, &damaged).unwrap();
+        let expected = format!("{} is damaged at byte {}", segment.display(), starts[2]);
+        assert!(refusal(&setup).contains(&expected), "{}", refusal(&setup));
+    }
+}
+
+#[tokio::test]
+async fn an_internal_topic_is_known_to_be_compacted() {
+    let node = Setup::new().start().await;
+    node.create("__consumer_offsets", 1, &[]).await;
+    let setup = node.stop().await;
+    setup.fs.remove_dir_all(Path::new("/data/__amphour_metadata-0")).unwrap();
+    let topic = setup.start().await.broker.topic("__consumer_offsets").unwrap();
+    assert_eq!(topic.config().cleanup_policy, log_store::CleanupPolicy::COMPACT);
+}

@@ -135,6 +135,9 @@ impl FileSystem for SimFileSystem {
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         let (state, verdict) = self.admit(Op::SyncDir, dir)?;
+        if state.open_files >= state.descriptor_limit {
+            return Err(rustix::io::Errno::MFILE.into());
+        }
         let dir = state.root.find(dir)?.into_dir()?;
         match verdict {
             Verdict::Fail(kind) => return Err(kind.into()),
