@@ -11,7 +11,7 @@ use kafka_proto::TopicId;
 use log_store::{LogConfig, LogName, Setting, Store};
 
 use super::kraft::KafkaMetadata;
-use super::{Definition, check_name};
+use super::{Definition, check_name, is_internal};
 use crate::dynamic::{BrokerOverrides, Values};
 use crate::identity::new_id;
 use crate::{Config, OpenError};
@@ -63,6 +63,10 @@ pub(super) fn adopt(
             definition.config(&defaults).ok()
         });
         match learned {
+            // That these are compacted is no guess, and uncompacted they would load ever more slowly.
+            None if is_internal(&name) => {
+                definition.settings = [("cleanup.policy".into(), "compact".into())].into();
+            }
             None => {
                 definition.settings =
                     KEEP_EVERYTHING.map(|(name, value)| (name.into(), value.into())).into();
