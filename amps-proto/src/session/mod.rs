@@ -107,6 +107,14 @@ impl Session {
         Ok(())
     }
 
+    /// Keeps later queue acks above `sequence`, which an earlier connection has used.
+    ///
+    /// The logon's answer need not count what that connection still had on its way. The server
+    /// would discard an ack with the same number, and its report of the first would seem to cover it.
+    pub fn skip_through(&mut self, sequence: u64) {
+        self.last_sequence = self.last_sequence.max(sequence);
+    }
+
     /// Removes messages from a queue. `bookmarks` is a comma list, and `topic` is the one that they
     /// were delivered with. Returns the number that [`Event::Stored`] will cover.
     pub fn acknowledge(

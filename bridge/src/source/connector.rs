@@ -74,8 +74,10 @@ impl Connector {
         let stored = store.all();
         let is_usable =
             !stored.is_empty() && stored.values().all(|it| it.mode == Mode::of(&self.config));
+        let mut checkpoints = if is_usable { stored } else { Checkpoint::fresh(&self.config) };
+        self.guard_first_replay(&mut checkpoints).await?;
         // Those from the bookmark log have to reach the topic together, or some would seem not to exist.
-        store.replace(if is_usable { stored } else { self.first_checkpoints().await? }).await?;
+        store.replace(checkpoints).await?;
         self.claim(&self.config.route(&self.config.amps_topic));
 
         let task = |id| Task { id, connector: self, store: &store, report, stop, cut: None };
@@ -105,10 +107,13 @@ impl Connector {
 
     /// A user who comes from the Java connector with `MOST_RECENT` has a position that we cannot
     /// read, and must not be sent the whole transaction log again.
-    async fn first_checkpoints(&self) -> Result<Checkpoints, SourceError> {
-        let (config, mut checkpoints) = (&self.config, Checkpoint::fresh(&self.config));
+    async fn guard_first_replay(&self, checkpoints: &mut Checkpoints) -> Result<(), SourceError> {
+        let config = &self.config;
+        // A start that never got as far as a subscription leaves checkpoints, but no position.
+        let is_first =
+            !checkpoints.values().any(|it| it.position.has_started() || it.position.reset);
         let is_most_recent = matches!(&config.subscription, Subscription::Bookmark(it) if it.start == StartBookmark::MostRecent);
-        if is_most_recent && Mode::of(config).is_replay() {
+        if is_first && is_most_recent && Mode::of(config).is_replay() {
             if let Some(path) = Store::foreign_log(&self.context, config).await {
                 let evidence = format!("another program's bookmark log lies at {}", path.display());
                 return Err(SourceError::NeedsBookmark { evidence });
@@ -120,7 +125,7 @@ impl Connector {
                 .values_mut()
                 .for_each(|checkpoint| checkpoint.position.guarded = is_pattern);
         }
-        Ok(checkpoints)
+        Ok(())
     }
 
     /// Fails if someone else has written to the topic.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::handover::fits;
 use super::ledger::Position;
 use super::mode::Mode;
-use super::storage::{Checkpoint, Store};
+use super::storage::{Checkpoint, Checkpoints, Store};
 use super::{Context, SourceError};
 use crate::config::SourceConfig;
 
@@ -59,7 +59,7 @@ impl Context {
             return refuse("only a bookmark subscription has offsets to alter".into());
         }
         let store = Store::open(self, config).await?;
-        let (mut checkpoints, fresh) = (store.all(), Checkpoint::fresh(config));
+        let (mut checkpoints, fresh) = (store.all(), after_reset(config));
         if !fits(&checkpoints, config) {
             let is_changed = |task| changes.iter().any(|change| change.0 == task);
             if checkpoints.values().any(|it| it.position.has_started())
@@ -89,8 +89,14 @@ impl Context {
     ///
     /// The connector must be stopped.
     pub async fn reset_offsets(&self, config: &SourceConfig) -> Result<(), SourceError> {
-        Store::open_to_reset(self, config).await?.replace(Checkpoint::fresh(config)).await
+        Store::open_to_reset(self, config).await?.replace(after_reset(config)).await
     }
+}
+
+fn after_reset(config: &SourceConfig) -> Checkpoints {
+    let mut checkpoints = Checkpoint::fresh(config);
+    checkpoints.values_mut().for_each(|it| it.position.reset = it.mode.is_replay());
+    checkpoints
 }
 
 fn checked(bookmark: &str) -> Result<&str, SourceError> {

@@ -282,6 +282,18 @@ async fn cleaning_is_held_back_from_the_checkpoint_on_and_only_while_it_is_neede
 }
 
 #[tokio::test]
+async fn a_task_that_is_stopped_between_retries_holds_nothing_back() {
+    let amps = simulator(Config::default());
+    let rig = Rig::started(&amps.uri(), LOGGED);
+    rig.until_checkpointed(publish(&amps, 0..10)).await;
+    rig.model.with(|state| state.log("orders", 0).next_fails = Some(true));
+    publish(&amps, 10..11);
+    rig.until("the failed write", |rig| rig.status().last_error.is_some()).await;
+    rig.stop().await;
+    assert!(rig.model.with(|state| state.holds.values().all(Vec::is_empty)));
+}
+
+#[tokio::test]
 async fn an_idle_task_does_not_hold_back_what_other_producers_write() {
     let amps = simulator(Config::default());
     let rig = Rig::started(&amps.uri(), LOGGED);

@@ -218,6 +218,25 @@ async fn most_recent_is_refused_if_a_target_topic_already_holds_records() {
 }
 
 #[tokio::test]
+async fn most_recent_is_refused_also_after_a_start_that_found_no_position() {
+    let amps = simulator(Config::default());
+    publish(&amps, 0..5);
+    let mut rig = Rig::started(&amps.uri(), &[LOGGED, &[("filter", "/id =")]].concat());
+    rig.failure().await;
+    rig.produce("orders", None, &order(4), &[]);
+    rig.set(&[("filter", "")]).set(MOST_RECENT).start();
+    rig.until("an outcome", |rig| rig.status().trace.is_some() || rig.count("orders") > 1).await;
+    assert!(rig.status().trace.is_some_and(|it| it.contains("already holds records")));
+
+    // A reset asks for the replay, and still does after a change of filter.
+    rig.context.reset_offsets(&rig.config()).await.unwrap();
+    rig.set(&[("filter", "/id =")]).start();
+    assert!(rig.failure().await.contains("filter"));
+    rig.set(&[("filter", "")]).start();
+    rig.until_stored("orders", 6).await;
+}
+
+#[tokio::test]
 async fn a_conflated_replay_is_at_least_once_and_misses_no_held_update() {
     let amps = simulator(Config::default());
     let settings: Settings = &[("options", "conflation=1h,conflation_key=[/id]")];

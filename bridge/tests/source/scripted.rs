@@ -54,12 +54,41 @@ async fn a_replay_is_asked_for_resumed_and_rid_of_repeats() {
 async fn a_quiet_subscription_resumes_from_the_last_persisted_point() {
     let (listener, rig) = listen(&[LOGGED]).await;
     let (mut peer, _) = Peer::accept(&listener, "5.3.4").await;
-    peer.send(&[ACCEPTED, r#"{"c":"p","t":"orders","sids":"s1","bm":"77|13|"}one"#]).await;
-    rig.until_checkpointed("77|13|".parse().unwrap()).await;
-    peer.send(&[r#"{"c":"ack","sub_id":"s1","a":"persisted","status":"success","bm":"55|900|"}"#])
+    let completed = r#"{"c":"ack","cid":"s1","a":"completed","status":"success","bm":"77|13|"}"#;
+    peer.send(&[ACCEPTED, r#"{"c":"p","t":"orders","sids":"s1","bm":"77|13|"}one"#, completed])
         .await;
+    rig.until_checkpointed("77|13|".parse().unwrap()).await;
+    let persisted =
+        r#"{"c":"ack","sub_id":"s1","a":"persisted","status":"success","bm":"55|900|"}"#;
+    peer.send(&[persisted]).await;
+    drop(peer);
+    let (mut peer, subscription) = Peer::accept(&listener, "5.3.4").await;
+    assert_eq!(subscription["bm"], "55|900|");
+
+    // Until the replay has caught up, such an ack may name the far end of the transaction log.
+    peer.send(&[ACCEPTED, &persisted.replace("55|900|", "55|5000|")]).await;
     drop(peer);
     assert_eq!(Peer::accept(&listener, "5.3.4").await.1["bm"], "55|900|");
+}
+
+#[tokio::test]
+async fn a_refusal_that_only_sounds_like_a_lost_position_leaves_the_position_alone() {
+    let (listener, mut rig) = listen(&[LOGGED]).await;
+    let (mut peer, _) = Peer::accept(&listener, "5.3.5").await;
+    peer.send(&[ACCEPTED, r#"{"c":"p","t":"orders","sids":"s1","bm":"77|13|"}one"#]).await;
+    drop(peer);
+    for asked in ["77|13|", "0"] {
+        let (mut peer, subscription) = Peer::accept(&listener, "5.3.5").await;
+        assert_eq!(subscription["bm"], asked);
+        peer.send(&[
+            r#"{"c":"ack","cid":"s1","a":"processed","status":"failure","reason":"topic not found"}"#,
+        ])
+        .await;
+        peer.expect_hang_up().await;
+    }
+    assert!(rig.failure().await.contains("topic not found"));
+    rig.start();
+    assert_eq!(Peer::accept(&listener, "5.3.5").await.1["bm"], "77|13|");
 }
 
 #[tokio::test]
@@ -160,8 +189,10 @@ async fn queue_messages_are_acknowledged_by_sow_delete_and_again_if_no_answer_ca
     assert_eq!(json!([ack["c"], ack["t"], ack["bm"], ack["a"]]), expected);
     drop(peer);
 
+    // The logon's answer has not counted the first ack, which the server may yet come to.
     let (mut peer, _) = Peer::accept(&listener, "5.3.4").await;
-    assert_eq!(peer.receive().await["bm"], "77|2|");
+    let again = peer.receive().await;
+    assert_eq!(json!([ack["s"], again["s"], again["bm"]]), json!([42, 43, "77|2|"]));
     peer.send(&[ACCEPTED, delivery]).await;
     let ack = peer.receive().await;
     assert_eq!(ack["bm"], "77|2|");

@@ -200,7 +200,11 @@ impl Acks {
                 list.push(b',');
             }
             list.pop();
-            self.sent.push_back((session.acknowledge(&*ack[0].queue, list)?, ack.to_vec()));
+            let mut held = self.held.lock();
+            let sequence = held.last_acks.entry(self.task).or_default();
+            session.skip_through(*sequence);
+            *sequence = session.acknowledge(&*ack[0].queue, list)?;
+            self.sent.push_back((*sequence, ack.to_vec()));
             self.unconfirmed += ack.len();
         }
         Ok(())

@@ -38,6 +38,8 @@ pub(crate) struct Held {
     retired_since: Option<Instant>,
     /// For each connected task, when it last had read all that it was sent.
     drained: BTreeMap<u32, Instant>,
+    /// The number of each task's last ack, which has to outlast its connections and recoveries.
+    pub(super) last_acks: BTreeMap<u32, u64>,
 }
 
 impl Held {

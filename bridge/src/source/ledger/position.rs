@@ -29,6 +29,9 @@ pub(crate) struct Position {
     /// Whether this is a first replay under `MOST_RECENT`, which must find its topics empty.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) guarded: bool,
+    /// Whether the user took the last position away, and so wants a replay under `MOST_RECENT`.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) reset: bool,
     pub(super) point: Point,
     pub(super) floors: BTreeMap<u64, Floor>,
 }
@@ -126,13 +129,16 @@ impl Position {
         })
     }
 
-    /// Gives up a place that `server` does not know, in favour of its oldest message. Says whether
-    /// that is a change.
-    pub(super) fn restart_from_oldest(&mut self, server: String) -> bool {
+    /// What to ask for to start at a server's oldest message.
+    pub(super) fn oldest(&self) -> String {
+        self.within_range('(', Bookmark::EPOCH)
+    }
+
+    /// Gives up a place that `server` does not know, in favour of its oldest message.
+    pub(super) fn restart_from_oldest(&mut self, server: String) {
         let bookmarks = vec![Bookmark::EPOCH.to_owned()];
-        let oldest = Point { server, bookmarks, delivered: None, time_us: self.point.time_us };
+        self.point = Point { server, bookmarks, delivered: None, time_us: self.point.time_us };
         self.floors.values_mut().for_each(|floor| floor.doubted = true);
-        std::mem::replace(&mut self.point, oldest) != self.point
     }
 
     /// The end of the origin with its bracket, if the origin is a range.
@@ -158,7 +164,11 @@ impl Position {
     pub(crate) fn merge(positions: &[&Self], cut: &Sequences) -> Self {
         let started: Vec<_> = positions.iter().filter(|it| it.has_started()).collect();
         let Some(first) = started.first() else {
-            return Self { guarded: positions.iter().any(|it| it.guarded), ..Self::default() };
+            return Self {
+                guarded: positions.iter().any(|it| it.guarded),
+                reset: positions.iter().any(|it| it.reset),
+                ..Self::default()
+            };
         };
         // A task that never started stands at the origin, which is no point at all.
         let points = || positions.iter().map(|position| &position.point);
@@ -184,6 +194,7 @@ impl Position {
             not_before_us: started.iter().map(|it| it.not_before_us).min().flatten(),
             rewound: started.iter().any(|it| it.rewound),
             guarded: started.iter().any(|it| it.guarded),
+            reset: false,
             point,
             floors: cut.iter().map(floor).collect(),
         }

@@ -20,6 +20,10 @@ pub(crate) struct Replay {
     rewind: Duration,
     /// What the subscription now being made will change if the server accepts it.
     asked: Option<Asked>,
+    /// The server that has refused our bookmarks, and is to be asked for its oldest message.
+    lost_at: Option<String>,
+    /// Whether the present subscription has nothing left to replay.
+    is_caught_up: bool,
     /// Recovery could not use a record that was stored before the origin was.
     origin_unsaved: bool,
     /// `NOW` has just been pinned, which is worth a checkpoint of its own.
@@ -42,6 +46,7 @@ struct Asked {
     first: Option<Position>,
     by_time: bool,
     names_a_message: bool,
+    from_oldest: bool,
 }
 
 /// The server holds conflated updates back, so a delivery does not vouch for those before it
@@ -69,6 +74,8 @@ impl Replay {
             start,
             rewind,
             asked: None,
+            lost_at: None,
+            is_caught_up: false,
             origin_unsaved: false,
             newly_pinned: false,
             last_bookmark: Vec::new(),
@@ -85,7 +92,7 @@ impl Replay {
         if let Some(conflation) = &mut self.conflation {
             (self.position.point, conflation.candidate) = (conflation.safe.clone(), None);
         }
-        let (first, (bookmark, by_time)) = match self.position.resume(server, self.rewind) {
+        let (first, (mut bookmark, by_time)) = match self.position.resume(server, self.rewind) {
             Some(resume) if resume.0 != Bookmark::NOW => (None, resume),
             resume => {
                 let bookmark = resume.map_or(&*self.start, |_| Bookmark::NOW);
@@ -96,44 +103,53 @@ impl Replay {
                 (Some(first), (bookmark.to_owned(), false))
             }
         };
-        let names_a_message = !by_time && bookmark != Bookmark::NOW && bookmark.contains('|');
-        self.asked = Some(Asked { server: server.to_owned(), first, by_time, names_a_message });
+        self.is_caught_up = bookmark == Bookmark::NOW;
+        let mut names_a_message = !by_time && !self.is_caught_up && bookmark.contains('|');
+        let from_oldest = names_a_message && self.lost_at.as_deref() == Some(server);
+        if from_oldest {
+            (bookmark, names_a_message) =
+                (first.as_ref().unwrap_or(&self.position).oldest(), false);
+        }
+        let server = server.to_owned();
+        self.asked = Some(Asked { server, first, by_time, names_a_message, from_oldest });
         bookmark
     }
 
     /// The server has accepted the request. Acks and deliveries can overtake each other, so
     /// anything that shows as much calls this.
     pub(crate) fn accepted(&mut self) {
-        let Some(Asked { server, first, by_time, .. }) = self.asked.take() else { return };
+        let Some(Asked { server, first, by_time, from_oldest, .. }) = self.asked.take() else {
+            return;
+        };
+        self.lost_at = None;
         let position = &mut self.position;
         if let Some(first) = first {
             (position.origin, position.not_before_us) = (first.origin, first.not_before_us);
-            (self.origin_unsaved, self.newly_pinned) = (true, true);
+            (position.reset, self.origin_unsaved, self.newly_pinned) = (false, true, true);
         }
         if by_time {
             position.rewound = true;
             // This replay brings old messages by design.
             position.floors.values_mut().for_each(|floor| floor.doubted = false);
         }
-        if position.point.server != server {
+        if from_oldest {
+            position.restart_from_oldest(server);
+            if let Some(conflation) = &mut self.conflation {
+                conflation.safe = position.point.clone();
+            }
+        } else if position.point.server != server {
             position.point.server = server;
             position.point.bookmarks.clear();
         }
     }
 
     /// The server has refused the bookmark. Says whether its oldest message is worth asking for.
+    ///
+    /// The position stays until that is granted, since the refusal may have had another cause.
     pub(crate) fn lost_place(&mut self) -> bool {
-        let Some(asked) = self.asked.take().filter(|asked| asked.names_a_message) else {
-            return false;
-        };
-        if let Some(first) = asked.first {
-            (self.position.origin, self.origin_unsaved) = (first.origin, true);
-        }
-        let is_new = self.position.restart_from_oldest(asked.server);
-        if let Some(conflation) = &mut self.conflation {
-            conflation.safe = self.position.point.clone();
-        }
-        is_new
+        self.lost_at =
+            self.asked.take().filter(|asked| asked.names_a_message).map(|asked| asked.server);
+        self.lost_at.is_some()
     }
 
     #[inline]
@@ -210,6 +226,13 @@ impl Replay {
         }
     }
 
+    /// A `persisted` ack names the newest point in the log, which a replay has yet to reach.
+    pub(crate) fn persisted(&mut self, bookmark: String) {
+        if self.is_caught_up {
+            self.reached(bookmark);
+        }
+    }
+
     /// A `persisted` or `completed` ack has named a point that the deliveries have passed.
     pub(crate) fn reached(&mut self, bookmark: String) {
         self.accepted();
@@ -225,6 +248,7 @@ impl Replay {
     /// The replay has caught up. Says whether that is the end of the subscription.
     pub(crate) fn completed(&mut self) -> bool {
         self.accepted();
+        self.is_caught_up = true;
         self.position.guarded &= self.cut.is_some();
         self.cut.is_some() || self.is_range()
     }

@@ -55,6 +55,12 @@ pub(super) async fn supervise(
     stop: &CancellationToken,
 ) -> Option<SourceError> {
     let (report, clock) = (&connector.reports[id as usize], connector.context.clock());
+    // Or a task that ends after a failed write would hold back the cleaner, and a queue's other tasks.
+    let let_go = async || {
+        if let Some(store) = connector.prepared() {
+            let _ = Task { id, connector, store, report, stop, cut: None }.recover().await;
+        }
+    };
     let (mut failures, mut refusals) = (0, 0);
     loop {
         report.connection(ConnectionState::Recovering);
@@ -76,17 +82,18 @@ pub(super) async fn supervise(
             // The topic's settings may have changed since the last survey.
             SourceError::Partitions(PartitionError::Refused(_)) if refusals == 0 => refusals += 1,
             SourceError::Partitions(PartitionError::Refused(_)) => {
-                // Or it would hold the cleaner back, and a queue's other tasks, while it lies failed.
-                if let Some(store) = connector.prepared() {
-                    let _ = Task { id, connector, store, report, stop, cut: None }.recover().await;
-                }
+                let_go().await;
                 return Some(error);
             }
             _ => return Some(error),
         }
         report.trouble(format_args!("{error} (retrying)"));
         report.connection(ConnectionState::Disconnected);
-        stop.run_until_cancelled(tokio::time::sleep(failover::backoff(failures))).await?;
+        let pause = tokio::time::sleep(failover::backoff(failures));
+        if stop.run_until_cancelled(pause).await.is_none() {
+            let_go().await;
+            return None;
+        }
         failures += 1;
     }
 }

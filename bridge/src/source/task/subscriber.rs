@@ -185,7 +185,9 @@ impl<'a> Subscriber<'a> {
                 self.is_finished = replay.completed();
             }
             (Event::Completed { .. }, _) => self.snapshot_ended(),
-            (Event::Persisted { bookmark, .. }, Ledger::Replay(replay)) => replay.reached(bookmark),
+            (Event::Persisted { bookmark, .. }, Ledger::Replay(replay)) => {
+                replay.persisted(bookmark)
+            }
             (Event::Flushed, _) => self.connection.has_left = true,
             (Event::Refused { request: Request::Subscription(_), reason }, _) => {
                 return Err(self.refused(reason));
