@@ -72,11 +72,18 @@ impl Log {
         {
             self.roll()?;
         }
-        let plan = core.look_up(|| Plan::new(core, &config, now_ms))?;
+        let is_wanted = !only_if_due || cleaner.next_horizon.is_some_and(|at| at <= now_ms);
+        let plan = core.look_up(|| {
+            let plan = Plan::new(core, &config, now_ms)?;
+            if !is_wanted && !plan.is_due {
+                return Ok(None);
+            }
+            // Holds each file against its indexes, the only witness to batches that it has lost.
+            plan.sources.iter().try_for_each(|source| source.segment.extent().map(drop))?;
+            Ok(Some(plan))
+        })?;
+        let Some(plan) = plan else { return Ok(None) };
         let Some(end) = plan.sources.last().map(|last| last.offsets.end) else { return Ok(None) };
-        if only_if_due && !plan.is_due && cleaner.next_horizon.is_none_or(|at| at > now_ms) {
-            return Ok(None);
-        }
         // A record must not give way to one that a power cut can take back. And the place of the
         // last good sync, where a failed one cuts, must not be in a segment that is rewritten.
         core.sync()?;

@@ -241,3 +241,17 @@ fn a_batch_whose_offset_has_rotted_stops_a_pass_with_nothing_removed() {
         assert_eq!(rig.read(rig.file(0, "log")), before);
     }
 }
+
+#[test]
+fn a_pass_does_not_cover_up_batches_that_a_segment_has_lost() {
+    let mut rig = compacted(&[("index.interval.bytes", "0")]);
+    for pairs in ["a=1 b=1 a=2 b=2", "c=1"] {
+        rig.put(pairs);
+        rig.log.roll().unwrap();
+    }
+    rig.stop();
+    rig.tamper(&rig.file(0, "log"), |bytes| bytes.truncate(bytes.len() / 2));
+    rig.reopen();
+    let failure = rig.log.compact().unwrap_err().to_string();
+    assert!(failure.contains("its index has offset 3"), "{failure}");
+}
