@@ -60,11 +60,19 @@ pub(super) fn replay(partition: &Partition, machine: &mut impl Machine) -> Resul
     loop {
         let fetched = log.fetch(from, Upto::HighWatermark, READ_BYTES, true).map_err(refusal)?;
         let Some(range) = fetched.range else { return Ok(()) };
-        for batch in Batches::new(range.read().map_err(refusal)?) {
+        let mut batches = Batches::new(range.read().map_err(refusal)?);
+        for batch in batches.by_ref() {
             let batch = batch.map_err(|error| refusal(Rejection::Corrupt(error).into()))?;
             apply(&batch, machine).map_err(|error| {
                 format!("the batch at offset {} is unreadable: {error}", batch.header().base_offset)
             })?;
+        }
+        // A fetch ends with a whole batch, so this is a length that has rotted.
+        if !batches.rest().is_empty() {
+            return Err(format!(
+                "a batch from offset {from} on is damaged; run `amphour log verify {}`",
+                log.path().display()
+            ));
         }
         from = fetched.next_offset;
     }

@@ -126,3 +126,22 @@ async fn a_broker_that_has_had_groups_leaves_nothing_behind() {
     node.crash(SimFileSystem::kill).await;
     eventually(async || broker.strong_count() == 0 && tasks.metrics().num_alive_tasks() == 0).await;
 }
+
+#[tokio::test]
+async fn a_rotted_length_does_not_pass_an_old_offset_off_as_the_latest() {
+    use platform::FileSystem;
+    let node = Node::with_topic(&[]).await;
+    let segment = std::path::Path::new("/data").join(OFFSETS_LOG).join(format!("{:020}.log", 0));
+    commit(&node.client, "g", 0).await.unwrap();
+    let second = node.setup.fs.metadata(&segment).unwrap().size as usize;
+    // Enough that the damage lies before the last index entry, where a start does not look.
+    for committed in 1..100 {
+        commit(&node.client, "g", committed).await.unwrap();
+    }
+    let setup = node.stop().await;
+    let mut bytes = setup.fs.read(&segment).unwrap();
+    bytes[second + 9] ^= 1;
+    setup.fs.write(&segment, &bytes).unwrap();
+    let found = offset(&setup.start().await.client, "g").await;
+    assert!(found.is_err(), "{found:?}");
+}
