@@ -55,15 +55,17 @@ fn main() -> Result<()> {
     }
     let mut rows = Vec::new();
     let is_chosen = |w: &&Workload| args.only.is_empty() || args.only.iter().any(|n| n == w.name);
-    for workload in WORKLOADS.iter().filter(is_chosen) {
+    let outcome = WORKLOADS.iter().filter(is_chosen).try_for_each(|workload| {
         rows.extend(measure(workload, &args).with_context(|| format!("{} failed", workload.name))?);
-    }
+        Ok(())
+    });
+    // What was measured before a failure took minutes, and is still worth having.
     print!("{}", report::table(&rows));
     if let Some(path) = &args.json {
         std::fs::write(path, serde_json::to_string_pretty(&rows)? + "\n")
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    Ok(())
+    outcome
 }
 
 fn measure(workload: &Workload, args: &Args) -> Result<Vec<Row>> {
