@@ -185,7 +185,9 @@ fn a_log_whose_index_cannot_be_synced_leaves_the_others_online_and_checkpointed(
     let rig = Rig::new(&[]);
     let others = ["a", "z"].map(|topic| rig.store().log(topic).unwrap());
     rig.fill(1);
-    others.iter().for_each(|other| drop(other.append(["v"]).unwrap()));
+    for other in &others {
+        other.append(["v"]).unwrap();
+    }
     let index = rig.file(0, "index");
     rig.fs.intercept(move |op, path| match op == Op::Sync && path == index {
         true => Verdict::Fail(ErrorKind::Other),
