@@ -150,6 +150,10 @@ impl Classic {
         &self.protocol_type
     }
 
+    pub(super) fn protocol(&self) -> Option<&str> {
+        self.protocol.as_deref()
+    }
+
     pub(super) fn state(&self) -> &'static str {
         match self.phase {
             Phase::Empty => "Empty",

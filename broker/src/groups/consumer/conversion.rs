@@ -123,7 +123,9 @@ fn read_member(
         true => Assignment::default(),
         false => Assignment::decode_versioned(&member.assignment).ok()?.1,
     };
-    if assignment.user_data.is_some_and(|data| !data.is_empty()) {
+    // librdkafka copies a sticky member's own data into its assignment, and never reads it there.
+    let needs_data = classic.protocol() != Some("cooperative-sticky");
+    if needs_data && assignment.user_data.is_some_and(|data| !data.is_empty()) {
         return None;
     }
     subscription.topics.sort_unstable();

@@ -123,6 +123,17 @@ fn a_group_whose_members_we_cannot_assign_for_is_not_upgraded() {
 }
 
 #[test]
+fn the_data_that_librdkafka_echoes_to_a_sticky_member_does_not_stop_an_upgrade() {
+    let mut bench = Bench::new();
+    let sticky = join_request("").protocols([protocol("cooperative-sticky", &[])]);
+    let a = answer(bench.join_at(3, sticky));
+    let echo = consumer_protocol::Assignment::default().user_data(Bytes::from("had"));
+    let echo = echo.assigned_partitions(in_t(&[0, 1, 2, 3])).to_versioned_bytes(0).unwrap();
+    answer(bench.sync(&a, &[(&a.member_id, echo)]));
+    assert_eq!(bench.told(joining("c")), (2, Some(vec![])));
+}
+
+#[test]
 fn an_empty_group_takes_the_kind_of_whoever_joins_and_keeps_its_offsets() {
     let mut bench = Bench::new();
     bench.commit("", -1, 9).unwrap();
