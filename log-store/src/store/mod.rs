@@ -125,7 +125,7 @@ impl Store {
                 dirs.push(LogDir::new(Arc::clone(data), name.clone(), config));
             }
         }
-        let cores = in_parallel(&dirs, |dir| Core::open(Arc::clone(dir), self.0.history));
+        let cores = Core::open_all(&dirs, self.0.history);
         // Nothing is lost if this fails, and a store must open on a full disk.
         best_effort(checkpoint(data, &cores, Active::StayOpen));
         data.make_checkpoints_safe()?;

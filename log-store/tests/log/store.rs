@@ -2,10 +2,11 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
+use std::sync::Arc;
 
 use log_store::record::Outcome;
 use log_store::{Error, LogConfig, LogName, Store, TopicId, Upto};
-use platform::{FileSystem, Op};
+use platform::{FileSystem, ManualClock, Op, SimFileSystem};
 
 use crate::support::{ROOT, Rig, START_MS, options, producer};
 
@@ -221,4 +222,23 @@ fn logs_far_outnumber_descriptors_and_idle_ones_cost_no_io() {
     let before = operations();
     rig.store().checkpoint().and_then(|()| rig.store().clean()).unwrap();
     assert_eq!((logs.len(), operations()), (300, before));
+}
+
+#[test]
+fn many_logs_that_a_kill_left_unsynced_are_durable_once_open() {
+    let (fs, clock) = (SimFileSystem::new(0), Arc::new(ManualClock::new(0)));
+    let open = |fs: &SimFileSystem| {
+        Store::open_with(ROOT, options(fs, &clock), |_| Some(Arc::default())).unwrap()
+    };
+    let killed = open(&fs);
+    for log in killed.create("t", 0..100, None, LogConfig::default()).unwrap() {
+        log.append(["old"]).unwrap();
+        log.roll().unwrap();
+        log.append(["new"]).unwrap();
+    }
+    let fs = fs.kill();
+    let _served = open(&fs);
+
+    let logs = open(&fs.power_cut_losing_all()).logs();
+    assert_eq!(logs.iter().flat_map(|log| log.reader(0)).map(Result::unwrap).count(), 200);
 }
