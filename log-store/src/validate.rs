@@ -2,8 +2,7 @@
 
 use bytes::Bytes;
 use kafka_proto::record::{
-    Batch, BatchBuilder, BatchError, BatchHeader, Marker, NO_TIMESTAMP, Producer, Record,
-    TimestampType,
+    Batch, BatchBuilder, BatchError, BatchHeader, Marker, NO_TIMESTAMP, Producer, TimestampType,
 };
 
 use crate::LogConfig;
@@ -173,34 +172,32 @@ impl ValidBatch {
                 builder
             });
 
-        let rules = RecordRules::new(config, now_ms);
-        let mut newest = i64::MIN;
-        let mut scratch = Vec::new();
-        // A producer drops the records that are named and may send the rest again (KIP-467).
-        let mut faults = Vec::new();
-        for (record, index) in batch.records(&mut scratch)?.zip(0..) {
+        let (mut check, mut scratch) = (RecordCheck::new(config, now_ms), Vec::new());
+        for record in batch.records(&mut scratch)? {
             let record = record?;
-            if let Err(fault) = rules.check(&record, index) {
-                faults.push(fault);
-                if faults.len() == Rejection::MAX_RECORDS {
-                    break;
-                }
-                continue;
+            check.record(record.offset, record.timestamp, record.key.is_some());
+            if check.has_seen_enough() {
+                break;
             }
-            newest = newest.max(record.timestamp);
             if let Some(builder) = &mut repacked {
                 builder.keep(&record);
             }
         }
-        match faults.len() {
-            0 => {}
-            1 => return Err(faults.remove(0)),
-            _ => return Err(Rejection::Several(faults)),
-        }
+        let newest = check.finish()?;
         let batch = match repacked {
             Some(builder) => builder.finish()?,
             None => batch,
         };
+        Self::stamp(batch, newest, config, now_ms)
+    }
+
+    /// Completes a batch whose records have been checked. `newest` is the latest of their times.
+    pub(crate) fn stamp(
+        batch: Batch,
+        newest: i64,
+        config: &LogConfig,
+        now_ms: i64,
+    ) -> Result<Self, Rejection> {
         check_size(batch.header().size, config)?;
 
         let mut header = *batch.header();
@@ -282,14 +279,19 @@ fn check_header(header: &BatchHeader) -> Result<(), Rejection> {
     Err(invalid(broken))
 }
 
-struct RecordRules {
+/// Is shown the records of a batch in order.
+pub(crate) struct RecordCheck {
     needs_key: bool,
     earliest: i64,
     latest: i64,
+    index: i32,
+    newest: i64,
+    /// A producer drops the records that are named and may send the rest again (KIP-467).
+    faults: Vec<Rejection>,
 }
 
-impl RecordRules {
-    fn new(config: &LogConfig, now_ms: i64) -> Self {
+impl RecordCheck {
+    pub(crate) fn new(config: &LogConfig, now_ms: i64) -> Self {
         let (earliest, latest) = match config.message_timestamp_type {
             TimestampType::CreateTime => (
                 now_ms.saturating_sub(config.message_timestamp_before_max_ms),
@@ -297,22 +299,49 @@ impl RecordRules {
             ),
             TimestampType::LogAppendTime => (i64::MIN, i64::MAX),
         };
-        Self { needs_key: config.cleanup_policy.compact, earliest, latest }
+        let needs_key = config.cleanup_policy.compact;
+        Self { needs_key, earliest, latest, index: 0, newest: i64::MIN, faults: Vec::new() }
+    }
+
+    /// It takes fields and not a record, so that the caller's loop can keep them in registers.
+    #[inline(always)]
+    pub(crate) fn record(&mut self, offset_delta: i64, timestamp: i64, has_key: bool) {
+        let is_timely =
+            timestamp == NO_TIMESTAMP || (self.earliest <= timestamp && timestamp <= self.latest);
+        if offset_delta != i64::from(self.index) || (self.needs_key && !has_key) || !is_timely {
+            self.refuse(offset_delta, timestamp, has_key);
+        }
+        self.newest = self.newest.max(timestamp);
+        self.index = self.index.wrapping_add(1);
+    }
+
+    #[cold]
+    fn refuse(&mut self, offset_delta: i64, timestamp: i64, has_key: bool) {
+        let Self { needs_key, earliest, latest, index, .. } = *self;
+        let invalid = |reason| Rejection::Invalid { record: Some(index), reason };
+        if self.has_seen_enough() {
+            return;
+        }
+        self.faults.push(if offset_delta != i64::from(index) {
+            invalid(format!("record {index} has offset delta {offset_delta}"))
+        } else if needs_key && !has_key {
+            invalid(format!("record {index} has no key, which a compacted log needs"))
+        } else {
+            Rejection::Timestamp { record: index, timestamp, earliest, latest }
+        });
     }
 
     #[inline]
-    fn check(&self, record: &Record<'_>, index: i32) -> Result<(), Rejection> {
-        let Self { needs_key, earliest, latest } = *self;
-        let timestamp = record.timestamp;
-        let reason = if record.offset != i64::from(index) {
-            format!("record {index} has offset delta {}", record.offset)
-        } else if needs_key && record.key.is_none() {
-            format!("record {index} has no key, which a compacted log needs")
-        } else if timestamp != NO_TIMESTAMP && !(earliest..=latest).contains(&timestamp) {
-            return Err(Rejection::Timestamp { record: index, timestamp, earliest, latest });
-        } else {
-            return Ok(());
-        };
-        Err(Rejection::Invalid { record: Some(index), reason })
+    fn has_seen_enough(&self) -> bool {
+        self.faults.len() == Rejection::MAX_RECORDS
+    }
+
+    /// The latest time of any record, if all were good.
+    pub(crate) fn finish(mut self) -> Result<i64, Rejection> {
+        match self.faults.len() {
+            0 => Ok(self.newest),
+            1 => Err(self.faults.remove(0)),
+            _ => Err(Rejection::Several(self.faults)),
+        }
     }
 }

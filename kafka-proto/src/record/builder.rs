@@ -76,11 +76,13 @@ impl BatchBuilder {
     }
 
     /// How many records it holds.
+    #[inline]
     pub fn len(&self) -> usize {
         self.header.record_count as usize
     }
 
     /// Whether it holds no records.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.last.is_none()
     }
@@ -161,6 +163,7 @@ impl BatchBuilder {
         Ok(Batch { header, bytes: Bytes::from(buffer) })
     }
 
+    #[inline]
     fn next_offset_delta(&self) -> i32 {
         self.header.last_offset_delta.saturating_add(1)
     }

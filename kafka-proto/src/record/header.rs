@@ -156,6 +156,7 @@ impl BatchHeader {
     }
 
     /// When compaction may drop the batch's tombstones or marker, if it has set a time.
+    #[inline]
     pub fn delete_horizon(&self) -> Option<i64> {
         self.attributes.has(Attributes::DELETE_HORIZON).then_some(self.base_timestamp)
     }
@@ -207,6 +208,7 @@ impl Attributes {
     }
 
     /// Whose clock the times come from.
+    #[inline]
     pub fn timestamp_type(self) -> TimestampType {
         match self.has(Self::LOG_APPEND_TIME) {
             true => TimestampType::LogAppendTime,
@@ -239,6 +241,7 @@ impl Attributes {
         Self(if on { self.0 | flag } else { self.0 & !flag })
     }
 
+    #[inline]
     fn has(self, flag: u16) -> bool {
         self.0 & flag != 0
     }

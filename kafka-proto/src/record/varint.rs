@@ -37,6 +37,7 @@ pub(super) fn len(value: i64) -> usize {
     ((zigzag(value) | 1).ilog2() / 7 + 1) as usize
 }
 
+#[inline]
 fn zigzag(value: i64) -> u64 {
     (value << 1 ^ value >> 63) as u64
 }

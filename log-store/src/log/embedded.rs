@@ -5,14 +5,19 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use kafka_proto::record::{Batch, BatchBuilder, BatchError, Batches, Header};
+use kafka_proto::record::{Batch, BatchBuilder, BatchError, BatchHeader, Batches, Header};
 
 use super::{Appended, Fetched, FileRange, Log, Upto};
 use crate::segment::unreadable;
-use crate::{Error, Offset, Rejection, Result};
+use crate::validate::RecordCheck;
+use crate::{Error, Offset, Rejection, Result, ValidBatch};
 
 /// How much a [`Reader`] fetches at a time.
 const FETCH_BYTES: usize = 256 << 10;
+/// The most that an append reserves before it has seen the records.
+const MAX_GUESS_BYTES: usize = 1 << 20;
+/// What lengths and deltas usually add to a record's key and value.
+const RECORD_OVERHEAD_BYTES: usize = 16;
 
 /// A record to append. Bytes or text convert into one that has only a value.
 ///
@@ -58,6 +63,11 @@ impl<'a> NewRecord<'a> {
     pub fn timestamp(self, wall_ms: i64) -> Self {
         Self { timestamp: Some(wall_ms), ..self }
     }
+
+    fn likely_size(&self) -> usize {
+        let len = |field: Option<&[u8]>| field.map_or(0, <[u8]>::len);
+        RECORD_OVERHEAD_BYTES + len(self.key) + len(self.value)
+    }
 }
 
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for NewRecord<'a> {
@@ -91,17 +101,26 @@ impl Log {
         records: impl IntoIterator<Item = impl Into<NewRecord<'a>>>,
     ) -> Result<Range<Offset>> {
         let (now_ms, config) = (self.core.dir.data.wall_ms(), self.config());
-        let mut builder = BatchBuilder::new();
-        builder.set_compression(config.compression_type.unwrap_or_default());
-        for record in records {
-            let NewRecord { key, value, headers, timestamp } = record.into();
-            builder.push(timestamp.unwrap_or(now_ms), key, value, headers);
-        }
-        if builder.is_empty() {
+        let mut records = records.into_iter().map(Into::<NewRecord>::into).peekable();
+        let count = records.size_hint().0;
+        let Some(first) = records.peek() else {
             let end = self.core.usable()?.tail.offset;
             return Ok(end..end);
+        };
+        // A buffer that has to grow copies the records again.
+        let guess = count.saturating_mul(first.likely_size()).min(MAX_GUESS_BYTES);
+        let mut builder = BatchBuilder::with_capacity(BatchHeader::LEN + guess);
+        builder.set_compression(config.compression_type.unwrap_or_default());
+        // Checked on the way in, so that the batch need not be read back.
+        let mut check = RecordCheck::new(&config, now_ms);
+        for NewRecord { key, value, headers, timestamp } in records {
+            let timestamp = timestamp.unwrap_or(now_ms);
+            check.record(builder.len() as i64, timestamp, key.is_some());
+            builder.push(timestamp, key, value, headers);
         }
-        let appended = self.append_batch(builder.finish().map_err(Rejection::from)?)?;
+        let (newest, batch) = (check.finish()?, builder.finish().map_err(Rejection::from)?);
+        let batch = ValidBatch::stamp(batch, newest, &config, now_ms)?;
+        let appended = self.core.append(&[batch], None).remove(0)?;
         Ok(appended.base_offset..appended.last_offset + 1)
     }
 
