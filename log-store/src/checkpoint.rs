@@ -94,7 +94,9 @@ impl Checkpoints {
                     let offsets = entries.into_iter().filter(|&(_, offset)| offset >= 0).collect();
                     checkpoints.files[mark as usize] = OffsetFile { offsets, saved: true };
                 }
-                None => tracing::warn!("{} is malformed and will be rewritten", path.display()),
+                // Kafka makes the file before it has anything to put in it.
+                None if bytes.is_empty() => {}
+                None => tracing::warn!("{} is malformed, and counts as empty", path.display()),
             }
         }
         checkpoints.misleading = !checkpoints.is_saved(Mark::RecoveryPoint);

@@ -1,5 +1,6 @@
 //! Reading a segment's index files, and holding them against its batches.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use kafka_proto::record::NO_TIMESTAMP;
@@ -11,7 +12,7 @@ use crate::segment::Located;
 use crate::segment::entries::{Entry, OffsetEntry, TimeEntry};
 use crate::{AbortedTransaction, Offset, Position, Result};
 
-const ENTRIES_PER_READ: usize = 4096;
+const ENTRIES_PER_READ: usize = 256;
 
 /// What follows the entries of an index file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -150,6 +151,11 @@ impl Indexes {
             times: IndexFile::of_segment(fs, dir, base)?,
             aborts: IndexFile::of_segment(fs, dir, base)?,
         })
+    }
+
+    pub(super) fn name_any_of(&self, offsets: &Range<Offset>) -> bool {
+        self.offsets.entries.iter().any(|entry| offsets.contains(&entry.offset))
+            || self.times.entries.iter().any(|entry| offsets.contains(&entry.offset))
     }
 
     pub(super) fn check(&self, expected: Expected) -> IndexCheck<'_> {

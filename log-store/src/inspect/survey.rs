@@ -193,7 +193,10 @@ impl<'a, 'r> Survey<'a, 'r> {
         }
         progress(segment.size - walk.position);
 
-        let is_excused = bounds.ceiling.is_some_and(|ceiling| ceiling <= self.compacted);
+        // Compaction writes new indexes, so an entry for an offset in the gap shows a loss.
+        let is_excused = bounds.ceiling.is_some_and(|ceiling| {
+            ceiling <= self.compacted && !indexes.name_any_of(&(walk.end..ceiling))
+        });
         if !self.is_torn && walk.end < bounds.goal && !is_excused {
             let offsets = walk.end..bounds.goal;
             let reason = format!("the segment ends here, and none has {}", name_offsets(&offsets));

@@ -74,6 +74,17 @@ fn missing_bytes_and_segments_are_reported_and_their_offsets_stay_used() {
 }
 
 #[test]
+fn a_segment_cut_short_is_noticed_even_where_compaction_has_been() {
+    let disk = Disk::filled(0);
+    let cleaned = Path::new(ROOT).join(Mark::Cleaned.file_name());
+    disk.edit(&cleaned, |bytes| *bytes = b"0\n1\norders 0 16\n".to_vec());
+    let batches = disk.batches(0);
+    disk.edit(&segment(0), |bytes| bytes.truncate(batches[2].0.end));
+    assert_eq!(disk.repair()[0].remedy, "give up offsets 6 to 7");
+    assert_eq!(disk.served().len(), 22);
+}
+
+#[test]
 fn a_batch_inside_a_record_is_not_taken_for_the_logs_own() {
     let disk = Disk::empty(0);
     let log = disk.open().unwrap();
