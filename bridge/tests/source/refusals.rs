@@ -1,6 +1,6 @@
 //! What cannot work fails with its cause and its fix, and loses nothing.
 
-use amps_sim::{Config, Simulator, TopicConfig};
+use amps_sim::{Config, Simulator, TopicConfig, Verdict};
 use bridge::source::{POSITIONS_TOPIC, TaskState};
 
 use crate::rig::{LOGGED, MEMORY, Rig, Settings, order, publish, simulator};
@@ -44,6 +44,27 @@ async fn a_wrong_password_fails_the_task_at_the_first_try_and_is_not_shown() {
     assert_says(&rig.failure().await, &["auth failure", "password", &amps.address().to_string()]);
     assert!(!format!("{:?}", rig.status()).contains("hunter2"));
     assert_eq!(amps.stats().failed_logons, 1);
+}
+
+#[tokio::test]
+async fn a_password_that_has_worked_is_still_tried_again_after_a_failed_write() {
+    let amps = simulator(Config::default());
+    publish(&amps, 0..1);
+    let rig = Rig::started(&amps.uri(), LOGGED);
+    rig.until_stored("orders", 1).await;
+    amps.on_command(|it| match it.command() {
+        amps_proto::Command::Logon => Verdict::Refuse("auth failure".into()),
+        _ => Verdict::Handle,
+    });
+    rig.model.with(|state| state.log("orders", 0).next_fails = Some(false));
+    publish(&amps, 1..2);
+    rig.until("the refusal", |rig| {
+        rig.hurry();
+        rig.status().last_error.is_some_and(|error| error.contains("auth failure"))
+    })
+    .await;
+    amps.on_command(|_| Verdict::Handle);
+    rig.expect_exactly(0..2).await;
 }
 
 #[tokio::test]

@@ -44,17 +44,24 @@ pub(crate) struct MirrorShare {
     mirror: Arc<Mutex<Mirror>>,
     tasks: u32,
     writing: Writing,
+    /// Whether the latest snapshot has ended. Until then, a key that it lacks may yet come.
+    is_whole: bool,
 }
 
 impl MirrorShare {
     pub(crate) fn new(mirror: Arc<Mutex<Mirror>>, task: u32, tasks: u32) -> Self {
-        Self { mirror, tasks, writing: Writing { task, snapshot: 0 } }
+        Self { mirror, tasks, writing: Writing { task, snapshot: 0 }, is_whole: false }
     }
 
     pub(crate) fn begin_snapshot(&mut self) {
         let mut mirror = self.mirror.lock();
         mirror.snapshots_begun += 1;
         self.writing.snapshot = mirror.snapshots_begun;
+        self.is_whole = false;
+    }
+
+    pub(crate) fn end_snapshot(&mut self) {
+        self.is_whole = true;
     }
 
     pub(super) fn written(&self, partition: &PartitionId, key: &[u8], has_value: bool) {
@@ -78,6 +85,9 @@ impl MirrorShare {
         can_write: impl Fn(&PartitionId) -> bool,
         delete: impl FnOnce(Vec<(PartitionId, Box<[u8]>)>),
     ) -> bool {
+        if !self.is_whole {
+            return false;
+        }
         let mut mirror = self.mirror.lock();
         mirror.complete.insert(self.writing.task);
         let all_complete = mirror.complete.len() == self.tasks as usize;
@@ -92,5 +102,30 @@ impl MirrorShare {
         let more = stale.len() == limit;
         delete(stale);
         more
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_snapshot_halts_a_sweep_until_it_is_whole() {
+        let (partition, mut share) =
+            (PartitionId::new("t", 0), MirrorShare::new(Arc::default(), 0, 1));
+        let sweep = |share: &MirrorShare| {
+            let mut deleted = Vec::new();
+            share.sweep(10, |_| true, |stale| deleted.extend(stale.into_iter().map(|it| it.1[0])));
+            deleted
+        };
+        share.begin_snapshot();
+        [b"a", b"b"].iter().for_each(|key| share.written(&partition, *key, true));
+        share.end_snapshot();
+
+        share.begin_snapshot();
+        assert_eq!(sweep(&share), b"");
+        share.written(&partition, b"a", true);
+        share.end_snapshot();
+        assert_eq!(sweep(&share), b"b");
     }
 }

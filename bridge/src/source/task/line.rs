@@ -81,11 +81,16 @@ impl<'a> Line<'a> {
         report: &'a Report,
         now: Instant,
     ) -> Self {
+        let mut failover = Failover::new(config.uris.len());
+        // A task gets a new line after each failed write, and its credentials are the same.
+        if report.status().counters.connections > 0 {
+            failover.logged_on();
+        }
         Self {
             config,
             client_name: config.task_client_name(task),
             report,
-            failover: Failover::new(config.uris.len()),
+            failover,
             state: State::Waiting { until: now },
         }
     }

@@ -204,7 +204,10 @@ impl<'a> Subscriber<'a> {
 
     fn snapshot_ended(&mut self) {
         if std::mem::take(&mut self.connection.in_snapshot) {
-            self.must_sweep = matches!(self.intake.ledger, Ledger::Mirror(_));
+            if let Ledger::Mirror(mirror) = &mut self.intake.ledger {
+                mirror.end_snapshot();
+                self.must_sweep = true;
+            }
             self.is_finished = self.request.command == Command::Sow;
         }
     }
