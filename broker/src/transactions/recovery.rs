@@ -7,6 +7,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kafka_proto::Str;
 use kafka_proto::record::{Marker, Outcome};
@@ -17,6 +18,10 @@ use super::markers;
 use super::transaction::{Protocol, Status, Transaction};
 use crate::Broker;
 use crate::coordinator::Step;
+
+/// Each try replays a whole partition, and damage lasts until it is repaired, so the pause grows.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// What one partition remembers of a producer.
 struct Trace {
@@ -38,10 +43,31 @@ pub(super) async fn run(broker: &Arc<Broker>) {
         knows_all &= reconciled.await.is_ok();
     }
     // One of these may be a commit that only the unreadable part of the state knows of.
-    if knows_all {
-        let open = traces.into_values().flatten().filter(|t| t.seen.open_transaction.is_some());
-        open.for_each(|trace| abort(broker, trace));
-    }
+    if knows_all { abort_open(broker, traces) } else { keep_trying(broker, traces) }
+}
+
+/// Loads what could not be loaded: a producer that is gone sends no request to prompt that.
+///
+/// By then requests may have taken an id past its traces, so any that has the producer is believed.
+fn keep_trying(broker: &Arc<Broker>, mut traces: Traces) {
+    let (broker, stopping) = (Arc::clone(broker), broker.transactions.stopping.clone());
+    tokio::spawn(stopping.run_until_cancelled_owned(async move {
+        let mut pause = FIRST_PAUSE;
+        let known = loop {
+            tokio::time::sleep(pause).await;
+            match broker.list_transactions(|_, known| Some(known.producer.id)).await {
+                Ok(known) => break known,
+                Err(_) => pause = (2 * pause).min(LONGEST_PAUSE),
+            }
+        };
+        known.iter().for_each(|id| drop(traces.remove(id)));
+        abort_open(&broker, traces);
+    }));
+}
+
+fn abort_open(broker: &Arc<Broker>, traces: Traces) {
+    let open = traces.into_values().flatten().filter(|t| t.seen.open_transaction.is_some());
+    open.for_each(|trace| abort(broker, trace));
 }
 
 fn gather(broker: &Broker) -> Traces {

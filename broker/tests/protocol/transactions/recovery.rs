@@ -182,3 +182,35 @@ async fn under_os_epochs_that_the_coordinator_lost_do_not_shut_out_the_next_prod
     client.end(Commit).await.unwrap();
     assert_eq!(read_committed(&node, 0).await, ["a", "b", "c", "d"]);
 }
+
+#[tokio::test]
+async fn a_state_that_is_unreadable_only_at_start_leaves_nothing_hanging() {
+    let node = under_os().await;
+    let mut decided = Client::started(&node, "a", OLD).await;
+    decided.write(0, "decided").await.unwrap();
+    sync(&node, "t", 0).await;
+    let stalled = stall(&node, Op::Write, "t-0");
+    decided.try_end(Commit).await.unwrap();
+    sync(&node, "__transaction_state", 0).await;
+    Client::started(&node, "b", OLD).await.write(1, "forgotten").await.unwrap();
+    sync(&node, "t", 1).await;
+    let setup = node.crash(SimFileSystem::power_cut_losing_all).await;
+    drop(stalled);
+
+    // The log opens, and then cannot be replayed.
+    setup.fs.intercept(|op, path| {
+        let is_open = std::thread::current().name().is_some_and(|name| name.starts_with("tokio"));
+        match is_open && op == Op::Read && is_segment_of(STATE_LOG, path) {
+            true => Verdict::Fail(ErrorKind::Other),
+            false => Verdict::Proceed,
+        }
+    });
+    let node = setup.start().await;
+    decided.connection = node.connect().await;
+    assert_eq!(decided.describe().await.error_code, ErrorCode::COORDINATOR_NOT_AVAILABLE);
+    assert_eq!(fetch_committed(&node, 0, 0).await.last_stable_offset, 0);
+
+    node.setup.fs.stop_intercepting();
+    assert_eq!(read_committed(&node, 0).await, ["decided"]);
+    assert!(read_committed(&node, 1).await.is_empty());
+}
