@@ -1,5 +1,7 @@
 //! DescribeProducers (key 61).
 
+use std::collections::HashSet;
+
 use kafka_proto::messages::describe_producers::{ProducerState, ResponsePartition, ResponseTopic};
 use kafka_proto::messages::{DescribeProducersRequest, DescribeProducersResponse};
 use log_store::ActiveProducer;
@@ -12,7 +14,10 @@ pub(super) async fn handle(
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
     let mut response = DescribeProducersResponse::default();
-    for topic in request.topics {
+    // A partition may have thousands of producers, so a repeat must not get them again.
+    let mut seen = HashSet::new();
+    for mut topic in request.topics {
+        topic.partition_indexes.retain(|&index| seen.insert((topic.name.clone(), index)));
         let mut entries = ResponseTopic::default().name(&topic.name);
         for index in topic.partition_indexes {
             let found = match topics::check_name(&topic.name) {

@@ -4,13 +4,14 @@ use kafka_proto::messages::describe_transactions::ResponseTransaction;
 use kafka_proto::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse};
 
 use super::Context;
+use super::group_requests::distinct;
 
 pub(super) async fn handle(
     cx: &Context<'_>,
     request: DescribeTransactionsRequest,
 ) -> DescribeTransactionsResponse {
     let mut response = DescribeTransactionsResponse::default();
-    for id in request.transactional_ids {
+    for id in distinct(request.transactional_ids, |id| id) {
         let entry = ResponseTransaction::default().transactional_id(&id);
         response.transaction_states.push(match cx.broker.transaction(&id).await {
             Ok(known) => entry

@@ -146,3 +146,19 @@ async fn an_operator_can_find_an_open_transaction_and_abort_it() {
     client.end(Commit).await.unwrap();
     assert_eq!(read_committed(&node, 0).await, ["plain", "more"]);
 }
+
+#[tokio::test]
+async fn what_is_named_twice_is_described_once() {
+    let node = start(setup()).await;
+    Client::started(&node, "a", OLD).await.write(0, "a").await.unwrap();
+    let request = DescribeTransactionsRequest::default().transactional_ids(["a", "b", "a"]);
+    let states = node.client.call(&request).await.unwrap().transaction_states;
+    let ids = Vec::from_iter(states.iter().map(|entry| entry.transactional_id.as_str()));
+
+    let topic = describe_producers::RequestTopic::default().name("t").partition_indexes([0, 1, 0]);
+    let request = DescribeProducersRequest::default().topics([topic.clone(), topic]);
+    let topics = node.client.call(&request).await.unwrap().topics;
+    let entries = topics.iter().flat_map(|topic| &topic.partitions);
+    let indexes = Vec::from_iter(entries.map(|entry| entry.partition_index));
+    assert_eq!((ids, indexes), (vec!["a", "b"], vec![0, 1]));
+}
