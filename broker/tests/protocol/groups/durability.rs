@@ -103,6 +103,17 @@ async fn a_commit_larger_than_a_segment_is_stored_whole() {
 }
 
 #[tokio::test]
+async fn a_classic_group_larger_than_a_segment_is_stored() {
+    let node = Setup::new().set("offsets.topic.segment.bytes", "1048576").start().await;
+    let wish = RequestProtocol::default().name("range").metadata(Bytes::from(vec![0; 2 << 20]));
+    let member = node.client.call_at(3, &join_request("g").protocols([wish])).await.unwrap();
+    assert_eq!(node.client.call(&sync_request("g", &member)).await.unwrap().assignment, "share");
+    let node = node.crash(SimFileSystem::power_cut).await.start().await;
+    let beat = node.client.call(&heartbeat_request("g", &member)).await.unwrap();
+    assert_eq!(beat.error_code, ErrorCode::NONE);
+}
+
+#[tokio::test]
 async fn a_shard_with_an_unreadable_offset_answers_nobody_rather_than_wrongly() {
     let node = Node::with_topic(&[]).await;
     commit(&node.client, "g", 1).await.unwrap();

@@ -80,3 +80,32 @@ async fn offsets_for_a_group_that_was_never_added_are_refused() {
     client.end(Commit).await.unwrap();
     assert_eq!(stable_offset(&node, "a").await, -1);
 }
+
+#[tokio::test]
+async fn the_cleaner_keeps_the_last_committed_offset_though_an_aborted_one_follows_it() {
+    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    let setup = setup().set("log.initial.task.delay.ms", "0").set("log.cleaner.backoff.ms", "5");
+    let node = start(setup.set("offsets.retention.minutes", "1000000")).await;
+    let mut client = Client::started(&node, "a", NEW).await;
+    for (offset, outcome) in [(1, Commit), (2, Commit), (3, Abort)] {
+        client.write_offset(offset).await.unwrap();
+        client.end(outcome).await.unwrap();
+    }
+    let log = node.broker.topic("__consumer_offsets").unwrap().partitions()[0].clone();
+    let first_segment_bytes = async || log.read(0, 1 << 20).await.unwrap().len();
+    let uncleaned = first_segment_bytes().await;
+
+    // A write after so long starts another segment.
+    node.setup.clock.advance(8 * DAY);
+    let mut other = Client::started(&node, "b", NEW).await;
+    other.write_offset(9).await.unwrap();
+    other.end(Commit).await.unwrap();
+    eventually(async || {
+        node.setup.clock.advance(Duration::from_secs(1));
+        first_segment_bytes().await < uncleaned
+    })
+    .await;
+
+    let node = node.stop().await.start().await;
+    assert_eq!((stable_offset(&node, "a").await, stable_offset(&node, "b").await), (2, 9));
+}
