@@ -38,6 +38,7 @@ impl Broker {
     ) -> Result<impl Future<Output = ()> + use<Stop>, OpenError> {
         let (broker, maintenance) = (Arc::clone(self), self.store.start_maintenance()?);
         Ok(async move {
+            broker.groups.open_to_clients(broker.config.clock.monotonic());
             let recovery = broker.transactions.recover(&broker);
             tokio::join!(recovery, broker.answer_clients(listener, stop));
             blocking(move || drop(maintenance)).await;

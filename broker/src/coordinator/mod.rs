@@ -30,7 +30,8 @@ pub(crate) struct Coordinator<M: Machine>(Arc<Shared<M>>);
 struct Shared<M: Machine> {
     /// A slot is locked while its shard loads, which is what makes other requests wait.
     slots: Mutex<HashMap<i32, Arc<tokio::sync::Mutex<Slot<M>>>>>,
-    opened: Instant,
+    /// Since when clients could have called.
+    opened: Mutex<Instant>,
     stopping: CancellationToken,
 }
 
@@ -42,8 +43,13 @@ enum Slot<M: Machine> {
 
 impl<M: Machine> Coordinator<M> {
     pub(crate) fn new(config: &Config) -> Self {
-        let (opened, stopping) = (config.clock.monotonic(), CancellationToken::new());
+        let (opened, stopping) = (Mutex::new(config.clock.monotonic()), CancellationToken::new());
         Self(Arc::new(Shared { slots: Mutex::default(), opened, stopping }))
+    }
+
+    /// Clients can call from now on. Their silence so far was no fault of theirs.
+    pub(crate) fn open_to_clients(&self, now: Instant) {
+        *self.0.opened.lock() = now;
     }
 
     /// The shard that has `key`.
@@ -89,7 +95,7 @@ impl<M: Machine> Coordinator<M> {
         let mut slot = slot.lock().await;
         let unattended = match &*slot {
             _ if self.0.stopping.is_cancelled() => return Err(ErrorCode::NOT_COORDINATOR),
-            Slot::Untouched => broker.config.clock.monotonic() - self.0.opened,
+            Slot::Untouched => broker.config.clock.monotonic() - *self.0.opened.lock(),
             Slot::Loaded(shard) if shard.is_alive() => return Ok(shard.clone()),
             Slot::Loaded(failed) => {
                 // What it had queued may yet reach the log, and the replay must see that.

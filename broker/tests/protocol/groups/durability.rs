@@ -156,3 +156,20 @@ async fn a_rotted_length_does_not_pass_an_old_offset_off_as_the_latest() {
     let found = offset(&setup.start().await.client, "g").await;
     assert!(found.is_err(), "{found:?}");
 }
+
+#[tokio::test]
+async fn time_before_the_broker_listens_does_not_count_against_a_session() {
+    let node = Node::with_topic(&[]).await;
+    let member = lone_member(&node.client, "g").await;
+    let setup = node.stop().await;
+    let broker = broker::Broker::open(setup.config()).unwrap();
+    setup.clock.advance(2 * SESSION);
+
+    let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = socket.local_addr().unwrap();
+    let listener = broker::Listener::new(socket, None);
+    tokio::spawn(broker.serve(listener, std::future::pending()).unwrap());
+    let client = Connection::open(address).await.unwrap();
+    let beat = client.call(&heartbeat_request("g", &member)).await.unwrap();
+    assert_eq!(beat.error_code, ErrorCode::NONE);
+}
