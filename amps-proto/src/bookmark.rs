@@ -32,7 +32,7 @@ impl Bookmark {
 
     /// Reads a bookmark that is two numbers. The vendor calls bookmarks opaque, so a caller must
     /// be ready for one that is not.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &[u8]) -> Option<Self> {
         let (publisher, [b'|', rest @ ..]) = leading_number(text)? else { return None };
         let (sequence, [b'|']) = leading_number(rest)? else { return None };

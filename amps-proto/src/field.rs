@@ -27,7 +27,7 @@ macro_rules! fields {
             pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// The field with this name, long or short.
-            #[inline]
+            #[inline(always)]
             pub fn from_name(name: &[u8]) -> Option<Self> {
                 match name {
                     $($usual $(| $other)? => Some(Self::$variant),)*

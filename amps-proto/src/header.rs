@@ -203,7 +203,7 @@ fn utf16_unit(input: &[u8]) -> Option<(&[u8], u16)> {
 }
 
 /// The digits at the start of `input` as a number, and what follows them.
-#[inline]
+#[inline(always)]
 pub(crate) fn leading_number(input: &[u8]) -> Option<(u64, &[u8])> {
     let (mut number, mut rest) = (0_u64, input);
     // A publisher id has up to twenty digits, and there is one in every bookmark.

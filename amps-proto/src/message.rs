@@ -164,7 +164,7 @@ impl<'a> Message<'a> {
     }
 
     /// The bookmark, if there is one and it is two numbers. [`bytes`](Self::bytes) gives any other.
-    #[inline]
+    #[inline(always)]
     pub fn bookmark(&self) -> Option<Bookmark> {
         Bookmark::parse(self.raw(Field::Bookmark)?)
     }

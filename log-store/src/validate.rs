@@ -165,27 +165,24 @@ impl ValidBatch {
         check_size(sent.size, config)?;
         check_header(&sent)?;
         let codec = sent.attributes.compression()?;
-        let mut repacked =
-            config.compression_type.filter(|&wanted| wanted != codec).map(|wanted| {
-                let mut builder = BatchBuilder::replacing(&sent, None);
-                builder.set_compression(wanted);
-                builder
-            });
-
         let (mut check, mut scratch) = (RecordCheck::new(config, now_ms), Vec::new());
-        for record in batch.records(&mut scratch)? {
+        let records = batch.records(&mut scratch)?;
+        // Every produced record passes here. With nothing else in the loop, it stays in registers.
+        for record in records.clone() {
             let record = record?;
             check.record(record.offset, record.timestamp, record.key.is_some());
             if check.has_seen_enough() {
                 break;
             }
-            if let Some(builder) = &mut repacked {
-                builder.keep(&record);
-            }
         }
         let newest = check.finish()?;
-        let batch = match repacked {
-            Some(builder) => builder.finish()?,
+        let batch = match config.compression_type.filter(|&wanted| wanted != codec) {
+            Some(wanted) => {
+                let mut builder = BatchBuilder::replacing(&sent, None);
+                records.flatten().for_each(|record| builder.keep(&record));
+                builder.set_compression(wanted);
+                builder.finish()?
+            }
             None => batch,
         };
         Self::stamp(batch, newest, config, now_ms)

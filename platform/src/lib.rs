@@ -16,5 +16,5 @@ mod sim;
 
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use fs::{DirEntry, File, FileLock, FileSystem, Mapping, Metadata, OpenMode, Space};
-pub use os::OsFileSystem;
+pub use os::{OsFileSystem, keep_freed_buffers};
 pub use sim::{Op, SimFileSystem, Stall, Verdict};

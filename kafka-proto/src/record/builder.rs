@@ -107,7 +107,7 @@ impl BatchBuilder {
     }
 
     /// Adds a record at the next offset.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         timestamp: i64,
@@ -177,7 +177,7 @@ impl BatchBuilder {
         timestamp.wrapping_sub(self.header.base_timestamp)
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_up_to_headers(
         &mut self,
         offset_delta: i32,
@@ -237,7 +237,7 @@ fn bytes_len(bytes: Option<&[u8]>) -> usize {
     bytes.map_or(1, |bytes| varint::len(bytes.len() as i64) + bytes.len())
 }
 
-#[inline]
+#[inline(always)]
 fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     match bytes {
         None => varint::put(out, -1),

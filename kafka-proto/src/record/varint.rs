@@ -21,7 +21,7 @@ fn split_long(input: &[u8]) -> Option<(u64, &[u8])> {
     Some((groups.iter().rev().fold(0, |sum, &byte| sum << 7 | u64::from(byte & 0x7f)), rest))
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn put(out: &mut Vec<u8>, value: i64) {
     let mut rest = zigzag(value);
     while rest >= 0x80 {

@@ -75,3 +75,14 @@ fn if_supported<T>(result: Result<T, Errno>) -> Option<io::Result<T>> {
         result => Some(result.map_err(Into::into)),
     }
 }
+
+/// Left alone, glibc gives a freed batch buffer back to the kernel, and faults the next one in
+/// page by page.
+#[cfg(target_env = "gnu")]
+pub(super) fn keep_freed_buffers() {
+    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 4 << 20), (libc::M_TRIM_THRESHOLD, 8 << 20)] {
+        // SAFETY: the call takes two integers and the allocator's own lock. It refuses a value
+        // that it cannot use, and then changes nothing.
+        unsafe { libc::mallopt(setting, bytes) };
+    }
+}

@@ -34,6 +34,13 @@ macro_rules! on_linux {
     }};
 }
 
+/// Asks the allocator to keep a few mebibytes of freed memory for reuse, where it can be asked.
+/// That concerns the whole process, so it is for a binary to call, and not for a library.
+pub fn keep_freed_buffers() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    linux::keep_freed_buffers();
+}
+
 /// The operating system's files.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct OsFileSystem {

@@ -101,6 +101,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     let temporary = args.ephemeral.then(temporary_directory).transpose()?;
     let config = configure(&args, temporary.as_ref().map(|dir| dir.path()))?;
     raise_descriptor_limit();
+    platform::keep_freed_buffers();
 
     super::runtime()?.block_on(async {
         let interrupted = super::interrupted()?;

@@ -113,7 +113,7 @@ impl Batcher {
         BatchHeader::LEN + position + RECORD_FRAMING_BYTES + payload + record.headers.bytes()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, lane: Lane, index: u32, record: &Record<'_>) {
         let needed = self.size_alone(record);
         let slot = &self.slots[lane.0][index as usize];

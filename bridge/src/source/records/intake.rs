@@ -280,7 +280,7 @@ impl Intake {
 }
 
 /// Puts the record in its batch, unless a mark or the ledger says that it is there already.
-#[inline]
+#[inline(always)]
 fn add(
     routes: &Routes,
     ledger: &mut Ledger,

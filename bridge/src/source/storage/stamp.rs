@@ -66,7 +66,7 @@ impl Stamp {
         self.bytes
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, bookmark: Bookmark, queue: Option<&Arc<str>>) {
         let Bookmark { publisher, sequence } = bookmark;
         let mut recent = self.runs.iter_mut().rev().take(SEARCH_DEPTH);
