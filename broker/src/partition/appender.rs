@@ -12,6 +12,9 @@ use super::{Partition, Pending};
 /// Appends to one partition in call order, and never leaves a hole: once a call has failed, every
 /// later one is refused, those already queued included. Start a new `Appender` to go on.
 ///
+/// There is one exception. A batch that is turned down for its producer's epoch or sequence number
+/// stops that producer's later batches, but not another's that share its write.
+///
 /// The caller bounds how much it has outstanding.
 #[derive(Debug)]
 pub struct Appender {
