@@ -1,6 +1,7 @@
 """Each client library produces, consumes in a group that rebalances, and runs transactions."""
 
 import re
+import sys
 
 import pytest
 from confluent_kafka.admin import AdminClient
@@ -8,6 +9,7 @@ from confluent_kafka.admin import AdminClient
 from harness import consume, create_topic, end_offsets, wait_until
 from harness.clients import committed_offsets, produce
 from harness.drivers import LIBRARIES, Driver, kcat
+from harness.paths import ROOT, TOOLS
 from harness.waiting import PATIENCE
 
 PARTITIONS = {0, 1, 2, 3}
@@ -131,3 +133,11 @@ def test_kcat_lists_writes_and_reads(cluster, processes, topic):
     in_group = ["-G", topic, "-X", "auto.offset.reset=earliest", "-e", topic]
     assert run(*in_group) == "one\ntwo\n\n"
     assert run(*in_group) == "", "the second run resumes where the first one committed"
+
+
+def test_a_client_that_guesses_the_release_from_our_versions(cluster, processes, topic):
+    script = ROOT / "tests" / "clients" / "python" / "old_kafka_python.py"
+    command = [sys.executable, script, cluster.kafka, topic]
+    env = {"PYTHONPATH": str(TOOLS / "old-python")}
+    assert processes.start("old", command, env=env).succeed().stdout == "2.0.2 a b c\n"
+    assert committed_offsets(cluster.kafka, topic, topic)[0] == 3
