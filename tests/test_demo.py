@@ -37,17 +37,25 @@ def test_another_client_finds_what_the_demo_shows_and_ctrl_c_leaves_nothing(amph
     assert list(home.iterdir()) == []
 
 
+def by_path(processes):
+    return ["--path", ROOT / "amphour"]
+
+
+def by_git_url(processes):
+    """A repository of its own, since Cargo cannot fetch from a shallow clone or an archive."""
+    repository = processes.new_directory("repository")
+    git = ["git", f"--git-dir={repository}", "-c", "user.name=test", "-c", "user.email=test"]
+    for command in (["init", "--bare"], ["add", "--all"], ["commit", "--no-gpg-sign", "-m", "all"]):
+        work_tree = [] if command[0] == "init" else [f"--work-tree={ROOT}"]
+        processes.start("git", [*git, *work_tree, *command], cwd=ROOT).succeed()
+    # Cargo compiles our own crates again for a git checkout; a debug build does that much sooner.
+    return ["--git", repository.as_uri(), "--debug"]
+
+
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(
-    "source",
-    [
-        # These reuse what earlier stages have compiled. Cargo rebuilds our own crates for a git
-        # checkout, which holds only what is committed; a debug build does that much sooner.
-        pytest.param(["--path", ROOT / "amphour"], id="path"),
-        pytest.param(["--git", ROOT.as_uri(), "--debug"], id="git"),
-    ],
-)
-def test_installed_binary_runs_the_demo_from_any_directory(processes, tmp_path, source):
+@pytest.mark.parametrize("locate", [by_path, by_git_url])
+def test_installed_binary_runs_the_demo_from_any_directory(processes, tmp_path, locate):
+    source = locate(processes)
     prefix = tmp_path / "prefix"
     install = ["cargo", "install", "--locked", *source, "--root", prefix, "--target-dir", TARGET]
     processes.start("cargo", install, cwd=ROOT).succeed(timeout=800)
