@@ -11,6 +11,9 @@ import pytest
 
 from harness import Amphour, Broker, Java, KafkaBroker, Processes
 
+# Files are dealt out to the workers in order. A long one that began last would end up running alone.
+LONGEST_FILES = {"test_install.py", "test_exactly_once.py", "test_clients.py", "test_main_job.py"}
+
 
 @pytest.fixture
 def processes(tmp_path: Path) -> Iterator[Processes]:
@@ -58,6 +61,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure() -> None:
     # Treat SIGTERM like Ctrl-C, so that the fixtures still clean up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,6 @@
 """Ports and patience."""
 
+import os
 import random
 import socket
 import time
@@ -11,7 +12,11 @@ T = TypeVar("T")
 # Only a failing test waits this long, so it can be generous to a loaded machine.
 PATIENCE = 90.0
 
-_unused_ports = random.SystemRandom().sample(range(15000, 32000), k=17000)
+# Each pytest-xdist worker has ports of its own, or it might take one from a server that is down.
+_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+_unused_ports = list(range(15000 + _worker % _workers, 32000, _workers))
+random.SystemRandom().shuffle(_unused_ports)
 
 
 def wait_until(probe: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
