@@ -13,8 +13,10 @@ mod fs;
 mod os;
 mod portable;
 mod sim;
+mod terminal;
 
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use fs::{DirEntry, File, FileLock, FileSystem, Mapping, Metadata, OpenMode, Space};
 pub use os::{OsFileSystem, keep_freed_buffers};
 pub use sim::{Op, SimFileSystem, Stall, Verdict};
+pub use terminal::{drives_terminal, escaped};

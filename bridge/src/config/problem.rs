@@ -38,11 +38,10 @@ impl Problem {
 /// The key and the message, on one line whatever characters the input had.
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = self.key.iter().flat_map(|key| key.chars().chain(": ".chars()));
-        key.chain(self.message.chars()).try_for_each(|c| match c.is_control() {
-            true => write!(f, "{}", c.escape_default()),
-            false => write!(f, "{c}"),
-        })
+        if let Some(key) = &self.key {
+            write!(f, "{}: ", platform::escaped(key))?;
+        }
+        write!(f, "{}", platform::escaped(&self.message))
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+use platform::escaped;
+
 /// Prints as `null`, or as text in single quotes, which leave JSON readable.
 pub(super) struct Quoted<'a>(pub(super) Option<&'a [u8]>);
 
@@ -9,25 +11,15 @@ impl fmt::Display for Quoted<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Some(bytes) = self.0 else { return f.write_str("null") };
         f.write_char('\'')?;
-        for chunk in bytes.utf8_chunks() {
-            // Between the characters that need a second look, text goes out in one piece.
-            let is_plain = |c: char| matches!(c, ' '..='~') && !matches!(c, '\'' | '\\');
-            for piece in chunk.valid().split_inclusive(|c| !is_plain(c)) {
-                let plain = piece.trim_end_matches(|c| !is_plain(c));
-                f.write_str(plain)?;
-                piece[plain.len()..].chars().try_for_each(|c| escape(c, f))?;
+        for piece in bytes.split_inclusive(|byte| matches!(byte, b'\'' | b'\\')) {
+            match piece {
+                [text @ .., last @ (b'\'' | b'\\')] => {
+                    write!(f, "{}\\{}", escaped(text), char::from(*last))?;
+                }
+                text => write!(f, "{}", escaped(text))?,
             }
-            chunk.invalid().iter().try_for_each(|byte| write!(f, "\\x{byte:02x}"))?;
         }
         f.write_char('\'')
-    }
-}
-
-fn escape(c: char, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    match u8::try_from(c) {
-        Ok(byte @ ..0x80) => write!(f, "{}", byte.escape_ascii()),
-        // This covers the C1 controls, and the invisible characters that reorder text.
-        _ => write!(f, "{}", c.escape_debug()),
     }
 }
 
