@@ -12,11 +12,13 @@ mod clock;
 mod fs;
 mod os;
 mod portable;
+mod resolver;
 mod sim;
 mod terminal;
 
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use fs::{DirEntry, File, FileLock, FileSystem, Mapping, Metadata, OpenMode, Space};
 pub use os::{OsFileSystem, keep_freed_buffers};
+pub use resolver::use_built_in_resolver;
 pub use sim::{Op, SimFileSystem, Stall, Verdict};
 pub use terminal::{drives_terminal, escaped};
