@@ -131,8 +131,7 @@ impl Server {
         ports.spawn(broker.serve(listener, closing.clone().cancelled_owned())?);
         #[cfg(feature = "http")]
         if let Some(http) = http {
-            let cluster_id = broker.cluster_id().to_owned();
-            ports.spawn(crate::http::serve(http, worker.clone(), cluster_id, closing.clone()));
+            ports.spawn(crate::http::serve(http, broker.clone(), worker.clone(), closing.clone()));
         }
         ports.close();
         let close_ports = closing.drop_guard();

@@ -53,7 +53,9 @@ pub(super) fn routes() -> Router<Arc<Api>> {
 }
 
 async fn root(api: State) -> Json<Value> {
-    Json(json!({ "version": VERSION, "commit": "unknown", "kafka_cluster_id": api.cluster_id }))
+    Json(
+        json!({ "version": VERSION, "commit": "unknown", "kafka_cluster_id": api.broker.cluster_id() }),
+    )
 }
 
 /// The port is served only once the broker and the connectors have started.
