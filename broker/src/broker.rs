@@ -8,7 +8,9 @@ use crate::coordinator::Coordinator;
 use crate::groups::Groups;
 use crate::identity::Identity;
 use crate::metadata::{self, MetadataStore};
+use crate::metrics::Metrics;
 use crate::producer_ids::ProducerIds;
+use crate::status::Errands;
 use crate::topics::{self, Topics};
 use crate::transactions::Transactions;
 use crate::{Config, Durability, OpenError, Refusal, blocking};
@@ -23,6 +25,8 @@ pub struct Broker {
     pub(crate) topics: Topics,
     pub(crate) groups: Coordinator<Groups>,
     pub(crate) transactions: Transactions,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) errands: Errands,
     producer_ids: ProducerIds,
 }
 
@@ -53,7 +57,8 @@ impl Broker {
             }
         };
         let metadata = MetadataStore::load(log, Arc::clone(&config.clock))?;
-        let topics = topics::load(&config, identity.node_id, &store, &metadata)?;
+        let metrics = Arc::new(Metrics::new(config.clock.wall_ms()));
+        let topics = topics::load(&config, identity.node_id, &store, &metadata, &metrics)?;
         let producer_ids = ProducerIds::load(&metadata)
             .map_err(|reason| OpenError::file(config.data_dir.join(name.to_string()), reason))?;
         let (groups, transactions) = (Coordinator::new(&config), Transactions::new(&config));
@@ -65,6 +70,8 @@ impl Broker {
             topics,
             groups,
             transactions,
+            metrics,
+            errands: Errands::default(),
             producer_ids,
         }))
     }

@@ -17,20 +17,25 @@ mod handlers;
 mod identity;
 mod listener;
 mod metadata;
+mod metrics;
 mod partition;
 mod pattern;
 mod producer_ids;
 mod settings;
+mod status;
 mod topics;
 mod transactions;
 
 pub use broker::Broker;
 pub use config::{Address, Config, Durability, ParseAddressError};
 pub use error::{OpenError, Refusal};
+pub use groups::{GroupView, MemberView, OffsetView};
 pub use listener::Listener;
 pub use metadata::MetadataStore;
+pub use metrics::{Activity, Latencies, Traffic};
 pub use partition::{Appender, Hold, Partition, Pending, Stored};
 pub use settings::{SettingError, Settings};
+pub use status::PartitionStatus;
 pub use topics::{NewTopic, Topic};
 
 /// Runs work that may wait for the disk. It goes on to its end even if the caller stops waiting.

@@ -112,7 +112,7 @@ pub fn encode_request<R: Request>(
         if R::KEY.is_flexible(version) {
             out.put_u8(NO_TAGS);
         }
-        append(out, request, version)
+        append(out, request, version).map(|(holes, _)| holes)
     })
 }
 
@@ -125,13 +125,28 @@ pub fn encode_response<R: Response>(
     version: i16,
     response: &R,
 ) -> Result<Vec<Hole>, EncodeError> {
-    framed(out, |out| {
+    encode_response_with_outcome(out, correlation_id, version, response).map(|(holes, _)| holes)
+}
+
+/// Like [`encode_response`], and also gives the first error that the response reports, at whatever
+/// depth, or else [`ErrorCode::NONE`].
+pub fn encode_response_with_outcome<R: Response>(
+    out: &mut BytesMut,
+    correlation_id: i32,
+    version: i16,
+    response: &R,
+) -> Result<(Vec<Hole>, ErrorCode), EncodeError> {
+    let mut outcome = ErrorCode::NONE;
+    let holes = framed(out, |out| {
         out.put_i32(correlation_id);
         if response_header_has_tags(R::KEY, version) {
             out.put_u8(NO_TAGS);
         }
-        append(out, response, version)
-    })
+        let holes;
+        (holes, outcome) = append(out, response, version)?;
+        Ok(holes)
+    })?;
+    Ok((holes, outcome))
 }
 
 /// The correlation id of a response's frame (without its length).

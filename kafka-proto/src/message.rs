@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use bytes::{Bytes, BytesMut};
 
 use crate::codec::{Decoder, Encoder, Malformed, Struct};
-use crate::{ApiKey, Hole};
+use crate::{ApiKey, ErrorCode, Hole};
 
 /// The body of a request or a response, or another structure that has versions of its own.
 ///
@@ -79,22 +79,24 @@ fn is_flexible<M: Message>(version: i16) -> bool {
 
 fn encode_after(prefix: &[u8], message: &impl Message, version: i16) -> Result<Bytes, EncodeError> {
     let mut out = BytesMut::from(prefix);
-    let holes = append(&mut out, message, version)?;
+    let (holes, _) = append(&mut out, message, version)?;
     if holes.is_empty() { Ok(out.freeze()) } else { Err(EncodeError::ExternalRecords) }
 }
 
-/// Appends `message` to `out`, which holds a part of it after an error.
+/// Appends `message` to `out`, which holds a part of it after an error. Gives its holes, and the
+/// first error code in it.
 pub(crate) fn append<M: Message>(
     out: &mut BytesMut,
     message: &M,
     version: i16,
-) -> Result<Vec<Hole>, EncodeError> {
+) -> Result<(Vec<Hole>, ErrorCode), EncodeError> {
     if !M::VERSIONS.contains(&version) {
         return Err(EncodeError::UnsupportedVersion { message: M::NAME, version });
     }
     let mut encoder = Encoder::new(out, version, is_flexible::<M>(version));
     message.write(&mut encoder);
-    encoder.finish()
+    let outcome = encoder.outcome;
+    Ok((encoder.finish()?, outcome))
 }
 
 /// Bytes are not the frame or the message that was expected.

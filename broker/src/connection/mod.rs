@@ -64,6 +64,8 @@ pub(crate) async fn serve(
     advertised: Option<Address>,
     closing: CancellationToken,
 ) {
+    let metrics = Arc::clone(&broker.metrics);
+    let (_connected, mut is_kafka_client) = (metrics.connected(), false);
     let outcome = async {
         socket.set_nodelay(true)?;
         let advertised = advertised.map_or_else(|| socket.local_addr().map(Address::from), Ok)?;
@@ -73,13 +75,20 @@ pub(crate) async fn serve(
             Session { peer, advertised, closing, fetches: FetchSessions::default() },
         );
         let outcome = connection.run().await;
+        is_kafka_client = connection.is_kafka_client;
         // However it ended, the requests before that point get their replies.
         outcome.and(connection.finish_produces().await)
     };
     match outcome.await {
         Ok(()) => {}
         Err(Hangup::Socket(error)) => tracing::debug!("lost the connection from {peer}: {error}"),
-        Err(reason) => tracing::warn!("closed the connection from {peer}: {reason}"),
+        Err(reason) => {
+            metrics.hung_up();
+            match is_kafka_client {
+                true => tracing::warn!("closed the connection from {peer}: {reason}"),
+                false => tracing::debug!("closed the connection from {peer}: {reason}"),
+            }
+        }
     }
 }
 
@@ -91,6 +100,8 @@ struct Connection {
     produces: Pipeline,
     outbox: Outbox,
     max_idle: Duration,
+    /// It has sent a request that made sense, which no port scan does.
+    is_kafka_client: bool,
 }
 
 impl Connection {
@@ -102,6 +113,7 @@ impl Connection {
             max_idle: max_idle.map_or(A_LONG_TIME, Duration::from_millis).min(A_LONG_TIME),
             produces: Pipeline::default(),
             outbox: Outbox::default(),
+            is_kafka_client: false,
             socket: Arc::new(socket),
             session,
             broker,
@@ -122,7 +134,7 @@ impl Connection {
             tokio::select! {
                 biased;
                 () = &mut closing => return Ok(()),
-                done = self.produces.reply(&mut self.outbox), if !self.produces.is_empty() => {
+                done = self.produces.reply(&mut self.outbox, &self.broker.metrics), if !self.produces.is_empty() => {
                     done?;
                     self.flush().await?;
                 }
@@ -135,13 +147,15 @@ impl Connection {
     }
 
     async fn begin(&mut self, frame: Bytes) -> Result<(), Hangup> {
+        let began = std::time::Instant::now();
         let (header, body) = RequestHeader::decode(frame)?;
         if header.api_key != ApiKey::Produce {
             self.finish_produces().await?;
         }
         let cx = Context { broker: &self.broker, session: &self.session, header };
         if cx.header.api_key == ApiKey::Produce {
-            self.produces.push(handlers::begin_produce(&cx, &body).await?, body.len());
+            self.produces.push(handlers::begin_produce(&cx, &body).await?, body.len(), began);
+            self.is_kafka_client = true;
             return Ok(());
         }
         let watch_client = async {
@@ -154,12 +168,14 @@ impl Connection {
             answered = handlers::answer(&cx, body, &mut self.outbox) => answered?,
             () = watch_client => {}
         }
+        self.is_kafka_client = true;
+        self.broker.metrics.answered(cx.header.api_key, began.elapsed(), self.outbox.latest_error);
         self.flush().await
     }
 
     async fn finish_produces(&mut self) -> Result<(), Hangup> {
         while !self.produces.is_empty() {
-            self.produces.reply(&mut self.outbox).await?;
+            self.produces.reply(&mut self.outbox, &self.broker.metrics).await?;
         }
         self.flush().await
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use kafka_proto::frame::{self, RequestHeader};
-use kafka_proto::{EncodeError, Response};
+use kafka_proto::{EncodeError, ErrorCode, Response};
 use log_store::FileRange;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
@@ -29,6 +29,8 @@ pub(crate) struct Outbox {
     ranges: VecDeque<(usize, FileRange)>,
     /// How much of the first range has been sent.
     range_sent: usize,
+    /// The first error in the latest reply.
+    pub(super) latest_error: ErrorCode,
 }
 
 impl Outbox {
@@ -47,8 +49,13 @@ impl Outbox {
         response: &impl Response,
         ranges: Vec<FileRange>,
     ) -> Result<(), EncodeError> {
-        let holes =
-            frame::encode_response(&mut self.bytes, to.correlation_id, to.api_version, response)?;
+        let (holes, error) = frame::encode_response_with_outcome(
+            &mut self.bytes,
+            to.correlation_id,
+            to.api_version,
+            response,
+        )?;
+        self.latest_error = error;
         assert_eq!(holes.len(), ranges.len(), "each hole has its range");
         self.ranges.extend(holes.iter().map(|hole| self.sent + hole.position).zip(ranges));
         Ok(())

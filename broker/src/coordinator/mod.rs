@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::machine::{Machine, Now, Step};
 pub(crate) use self::shard::Shard;
+use crate::status::PATIENCE;
 use crate::{Broker, Config, NewTopic, Topic, blocking};
 
 /// How long a shard that could not be loaded is left alone.
@@ -78,6 +79,19 @@ impl<M: Machine> Coordinator<M> {
             let is_empty = partition.offsets().is_ok_and(|offsets| offsets.is_empty());
             if !is_empty || self.0.slots.lock().contains_key(&index) {
                 shards.push(self.shard(broker, index).await);
+            }
+        }
+        shards
+    }
+
+    /// The shards that are in memory. It passes over one whose loading drags on.
+    pub(crate) async fn loaded(&self) -> Vec<Shard<M>> {
+        let slots: Vec<_> = self.0.slots.lock().values().cloned().collect();
+        let (mut shards, deadline) = (Vec::new(), tokio::time::Instant::now() + PATIENCE);
+        for slot in slots {
+            let slot = tokio::time::timeout_at(deadline, slot.lock()).await;
+            if let Ok(Slot::Loaded(shard)) = slot.as_deref() {
+                shards.push(shard.clone());
             }
         }
         shards

@@ -175,6 +175,11 @@ impl<M: Machine> Shard<M> {
         self.run(|machine, _| machine.apply_marker(producer.id, marker.outcome)).await
     }
 
+    /// Looks at the machine at once, though some of what it holds may not be committed yet.
+    pub(crate) fn peek<T>(&self, look: impl FnOnce(&M) -> T) -> Option<T> {
+        self.0.live.lock().as_ref().map(|live| look(&live.machine))
+    }
+
     pub(super) fn is_alive(&self) -> bool {
         self.0.live.lock().is_some()
     }

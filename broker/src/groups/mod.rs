@@ -15,6 +15,7 @@ mod record;
 mod service;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -32,6 +33,7 @@ use self::group::{Group, Kind};
 pub(crate) use self::offsets::{Commit, Committer, NewOffset};
 use self::record::{Change, Record};
 pub(crate) use self::service::check_settings;
+pub use self::view::{GroupView, MemberView, OffsetView};
 use crate::coordinator::{Machine, Shard, Step};
 use crate::{Broker, Settings};
 

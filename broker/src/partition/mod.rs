@@ -19,6 +19,7 @@ pub(crate) use self::watchers::Watch;
 use self::watchers::Watchers;
 use self::writer::Writer;
 pub use self::writer::{Pending, Stored};
+use crate::metrics::{Meter, Metrics};
 use crate::{Config, Durability, Refusal, blocking};
 
 /// How often a partition in trouble says so, and tries to come back.
@@ -36,6 +37,7 @@ struct Shared {
     clock: Arc<dyn Clock>,
     writer: Writer,
     watchers: Watchers,
+    meter: Meter,
     last_trouble: Mutex<Option<Instant>>,
 }
 
@@ -46,7 +48,7 @@ pub struct Hold {
 }
 
 impl Partition {
-    pub(crate) fn new(log: Log, config: &Config) -> Self {
+    pub(crate) fn new(log: Log, config: &Config, metrics: &Arc<Metrics>) -> Self {
         Self(Arc::new(Shared {
             // A lone node leads for ever, under whichever epoch the log had reached.
             leader_epoch: log.latest_epoch().unwrap_or(0),
@@ -55,6 +57,7 @@ impl Partition {
             clock: Arc::clone(&config.clock),
             writer: Writer::default(),
             watchers: Watchers::default(),
+            meter: Meter::new(metrics),
             last_trouble: Mutex::new(None),
         }))
     }
@@ -89,6 +92,10 @@ impl Partition {
     /// Pass the log's errors through [`refusal`](Self::refusal).
     pub(crate) fn log(&self) -> &Log {
         &self.0.log
+    }
+
+    pub(crate) fn meter(&self) -> &Meter {
+        &self.0.meter
     }
 
     /// The log, unless it is offline or deleted. It does no I/O.

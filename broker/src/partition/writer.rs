@@ -162,6 +162,7 @@ impl Partition {
                         replies.push(reply);
                     }
                     let outcomes = log.append_batches(&batches, self.0.leader_epoch);
+                    self.0.meter.appended(batches.iter().zip(&outcomes));
                     let stored = outcomes.into_iter().map(|outcome| {
                         outcome.map(|appended| Stored {
                             base_offset: appended.base_offset,
@@ -206,7 +207,8 @@ impl Partition {
         loop {
             let _syncing = self.0.writer.syncing.lock();
             let Some(waiters) = self.0.writer.to_sync.take() else { return };
-            let synced = self.0.log.sync().map_err(|error| self.refusal(error));
+            let synced =
+                self.0.meter.sync(|| self.0.log.sync()).map_err(|error| self.refusal(error));
             self.0.watchers.wake();
             for (stored, reply) in waiters {
                 reply.send(synced.clone().and_then(|end| match stored.next_offset <= end {

@@ -157,9 +157,9 @@ impl Broker {
         let undo = (change.0.clone(), self.metadata.get(&change.0));
         self.metadata.write(&[change])?;
         match self.store.create(name, added, Some(definition.id), Arc::clone(&config)) {
-            Ok(logs) => {
-                partitions.extend(logs.into_iter().map(|log| Partition::new(log, &self.config)))
-            }
+            Ok(logs) => partitions.extend(
+                logs.into_iter().map(|log| Partition::new(log, &self.config, &self.metrics)),
+            ),
             Err(error) => {
                 if let Err(refusal) = self.metadata.write(&[undo]) {
                     tracing::warn!(

@@ -10,6 +10,7 @@ use super::adopt::adopt;
 use super::{Definition, Topic, Topics};
 use crate::dynamic::BrokerOverrides;
 use crate::metadata::{self, MetadataStore};
+use crate::metrics::Metrics;
 use crate::producer_ids::ProducerIds;
 use crate::{Config, OpenError, Partition};
 
@@ -18,6 +19,7 @@ pub(crate) fn load(
     node_id: i32,
     store: &Store,
     metadata: &MetadataStore,
+    metrics: &Arc<Metrics>,
 ) -> Result<Topics, OpenError> {
     let metadata_dir = config.data_dir.join(format!("{}-0", metadata::TOPIC));
     let in_metadata = |reason| OpenError::file(&metadata_dir, reason);
@@ -60,7 +62,7 @@ pub(crate) fn load(
             if !Arc::ptr_eq(&log.config(), &log_config) {
                 log.set_config(Arc::clone(&log_config))?;
             }
-            partitions.push(Partition::new(log, config));
+            partitions.push(Partition::new(log, config, metrics));
         }
         topics.insert(Topic { name, definition, config: log_config, partitions });
     }

@@ -18,7 +18,7 @@ pub use self::create::NewTopic;
 pub(crate) use self::create::{MAX_NEW_PARTITIONS, check_name, warn_of_old_settings};
 pub(crate) use self::definition::Definition;
 pub(crate) use self::load::load;
-use crate::{Broker, Partition, Refusal};
+use crate::{Broker, Partition, Refusal, Traffic};
 
 /// Topics that only the broker and its embedder write to start with this.
 const OWN_PREFIX: &str = "__amphour_";
@@ -84,6 +84,8 @@ struct Index {
     by_name: BTreeMap<String, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
     version: u64,
+    /// That of the topics that have been deleted.
+    past_traffic: Traffic,
 }
 
 impl Topics {
@@ -98,6 +100,12 @@ impl Topics {
     /// Rises with every change to any topic.
     pub(crate) fn version(&self) -> u64 {
         self.index.read().version
+    }
+
+    /// That of every topic that there has been since the start.
+    pub(crate) fn traffic(&self) -> Traffic {
+        let index = self.index.read();
+        index.past_traffic + index.by_name.values().map(|topic| topic.traffic()).sum()
     }
 
     /// Gives a topic other settings, from its next operation on.
@@ -118,6 +126,7 @@ impl Topics {
     fn remove(&self, topic: &Topic) {
         let mut index = self.index.write();
         index.version += 1;
+        index.past_traffic = index.past_traffic + topic.traffic();
         index.by_name.remove(&topic.name);
         index.by_id.remove(&topic.id());
     }

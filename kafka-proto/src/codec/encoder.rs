@@ -3,7 +3,7 @@
 use bytes::{BufMut, BytesMut};
 
 use super::{Field, MAX_STRING_BYTES, Wire};
-use crate::{EncodeError, Hole, Records};
+use crate::{EncodeError, ErrorCode, Hole, Records};
 
 /// Appends one message to a buffer.
 ///
@@ -15,11 +15,13 @@ pub struct Encoder<'a> {
     flexible: bool,
     holes: Vec<Hole>,
     error: Option<EncodeError>,
+    /// The first code written that is an error.
+    pub(crate) outcome: ErrorCode,
 }
 
 impl<'a> Encoder<'a> {
     pub(crate) fn new(out: &'a mut BytesMut, version: i16, flexible: bool) -> Self {
-        Self { out, version, flexible, holes: Vec::new(), error: None }
+        Self { out, version, flexible, holes: Vec::new(), error: None, outcome: ErrorCode::NONE }
     }
 
     pub(crate) fn finish(self) -> Result<Vec<Hole>, EncodeError> {

@@ -29,8 +29,21 @@ fixed_width! {
     i32: i32::to_be_bytes, i32::from_be_bytes;
     i64: i64::to_be_bytes, i64::from_be_bytes;
     Uuid: |id: Uuid| *id.as_bytes(), Uuid::from_bytes;
-    ErrorCode: |error: ErrorCode| error.code().to_be_bytes(),
-        |bytes| ErrorCode::from_code(i16::from_be_bytes(bytes));
+}
+
+impl Wire for ErrorCode {
+    #[inline]
+    fn write(&self, out: &mut Encoder<'_>) {
+        if !out.outcome.is_error() {
+            out.outcome = *self;
+        }
+        self.code().write(out);
+    }
+
+    #[inline]
+    fn read(src: &mut Decoder<'_>) -> Result<Self, Malformed> {
+        i16::read(src).map(Self::from_code)
+    }
 }
 
 /// For types whose null is a special length: a value looks the same whether or not it may be null.

@@ -159,6 +159,15 @@ impl Log {
             segments.iter().map(|segment| segment.size()).sum()
         })
     }
+
+    /// Like [`size`](Self::size), but it does no I/O and waits for none. A log that was loaded with
+    /// closed segments gives `None` until `size` has been called once.
+    pub fn known_size(&self) -> Option<u64> {
+        let view = self.core.usable().ok()?;
+        // The active segment's own account is locked while the writer is at its indexes.
+        let closed = view.segments.iter().take_while(|segment| segment.base() < view.tail.segment);
+        closed.map(|segment| segment.known_size()).chain([Some(view.tail.position)]).sum()
+    }
 }
 
 impl Core {

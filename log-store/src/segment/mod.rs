@@ -111,11 +111,15 @@ impl Segment {
         self.look(|contents| Ok(contents.extent()))
     }
 
+    /// Its size, if that takes no I/O.
+    pub(crate) fn known_size(&self) -> Option<Position> {
+        self.contents.get().map(|contents| contents.extent().size).or(self.file_size.get().copied())
+    }
+
     pub(crate) fn size(&self) -> Result<Position, Fault> {
-        match (self.contents.get(), self.file_size.get()) {
-            (Some(contents), _) => Ok(contents.extent().size),
-            (None, Some(&size)) => Ok(size),
-            (None, None) => {
+        match self.known_size() {
+            Some(size) => Ok(size),
+            None => {
                 let size = self.files.metadata()?.size;
                 Ok(*self.file_size.get_or_init(|| size))
             }

@@ -48,10 +48,10 @@ impl Groups {
 impl Offsets {
     /// The offset in force, unless it is from an earlier topic of the same name.
     fn get(&self, catalog: &dyn Catalog, place: &Place) -> Option<&OffsetValue> {
-        self.committed.get(place).map(|entry| &entry.value).filter(|value| {
-            value.topic_id.is_zero()
-                || catalog.find(&place.0).is_none_or(|(id, _)| id == value.topic_id)
-        })
+        self.committed
+            .get(place)
+            .map(|entry| &entry.value)
+            .filter(|value| catalog.find(&place.0).is_none_or(|(id, _)| value.is_for(id)))
     }
 
     fn describe(

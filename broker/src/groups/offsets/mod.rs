@@ -6,8 +6,8 @@ mod removal;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kafka_proto::Str;
 use kafka_proto::record::Outcome;
+use kafka_proto::{Str, TopicId};
 
 pub(crate) use self::commit::{Commit, Committer, NewOffset};
 use super::record::OffsetValue;
@@ -29,6 +29,13 @@ struct Entry {
     /// Its rank in the log. The later record wins, even over one whose transaction ends after it,
     /// because that is the record that compaction keeps.
     rank: u64,
+}
+
+impl OffsetValue {
+    /// Whether it is in this topic, rather than in an earlier one of the same name.
+    pub(super) fn is_for(&self, topic: TopicId) -> bool {
+        self.topic_id.is_zero() || self.topic_id == topic
+    }
 }
 
 impl Offsets {
@@ -64,6 +71,10 @@ impl Offsets {
 
     pub(super) fn is_empty(&self) -> bool {
         self.committed.is_empty() && self.pending.is_empty()
+    }
+
+    pub(super) fn in_force(&self) -> Vec<(Place, OffsetValue)> {
+        self.committed.iter().map(|(place, entry)| (place.clone(), entry.value.clone())).collect()
     }
 
     /// The places where an offset, in force or not, passes the test.

@@ -179,6 +179,11 @@ impl Plan {
                 }
                 (None, _) => Ok(entry),
             });
+            if let (Ok(entry), Ok(partition)) = (&entry, partition)
+                && !entry.records.is_empty()
+            {
+                partition.meter().fetched(entry.records.len());
+            }
             entry.unwrap_or_else(|code| self.failure(code)).partition_index(asked.partition)
         });
         Some((entries.collect(), ranges))

@@ -137,6 +137,11 @@ impl Producing {
         Poll::Ready(())
     }
 
+    /// What went wrong first. With `acks=0` no reply tells of it.
+    pub(crate) fn error(&self) -> ErrorCode {
+        self.first_refusal.as_ref().map_or(ErrorCode::NONE, Refusal::code)
+    }
+
     pub(crate) fn reply(self, outbox: &mut Outbox) -> Result<(), Hangup> {
         match (self.acks, self.first_refusal) {
             (ACKS_NONE, None) => Ok(()),
