@@ -11,7 +11,7 @@ import pytest
 
 from harness import Amphour, Broker, Java, KafkaBroker, Processes
 
-# Files are dealt out to the workers in order. A long one that began last would end up running alone.
+# Workers take the files in order. A long one that began last would end up running alone.
 LONGEST_FILES = {"test_install.py", "test_exactly_once.py", "test_clients.py", "test_main_job.py"}
 
 
