@@ -29,7 +29,9 @@ impl Failure {
                 message = format!("{message}: {cause}");
             }
         }
-        let _ = writeln!(io::stderr(), "error: {message}");
+        if !super::logging::report_to_collector(&message) {
+            let _ = writeln!(io::stderr(), "error: {message}");
+        }
         ExitCode::from(self.status)
     }
 }

@@ -7,14 +7,13 @@ mod connectors;
 mod demo;
 mod failure;
 mod log;
+mod logging;
 mod probe;
 mod serve;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
 
 use failure::Failure;
 
@@ -42,7 +41,10 @@ enum Command {
 
 pub(crate) fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_logging();
+    logging::start(match &cli.command {
+        Command::Serve(args) => args.log_format,
+        _ => logging::Format::Text,
+    });
     let outcome: Result<(), Failure> = match cli.command {
         Command::Serve(args) => serve::run(args),
         Command::Demo(args) => demo::run(args),
@@ -51,23 +53,6 @@ pub(crate) fn main() -> ExitCode {
         Command::Log(args) => log::run(args),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
-}
-
-/// `AMPHOUR_LOG` chooses what is logged: a level such as `debug`, or `warn,bridge=debug`.
-fn start_logging() {
-    let filter = EnvFilter::builder()
-        .with_env_var("AMPHOUR_LOG")
-        .with_default_directive(tracing::Level::INFO.into())
-        .from_env_lossy();
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(colour)
-        .with_target(false)
-        // Without this, logging to a closed standard error would panic.
-        .log_internal_errors(false)
-        .init();
 }
 
 fn runtime() -> Result<tokio::runtime::Runtime, Failure> {

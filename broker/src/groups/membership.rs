@@ -167,7 +167,7 @@ impl Group {
     fn downgrade_if_ready(&mut self, turn: &mut Turn<'_>, catalog: &dyn Catalog) {
         let Kind::Consumer(consumer) = &self.kind else { return };
         let Some((value, protocols)) = consumer.as_classic(catalog, turn) else { return };
-        tracing::info!("group {:?} goes back to the classic protocol", turn.group);
+        tracing::debug!("group {:?} goes back to the classic protocol", turn.group);
         self.disband(turn);
         self.write(turn, Change::Classic(Some(value)));
         if let Kind::Classic(classic) = &mut self.kind {

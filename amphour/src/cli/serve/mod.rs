@@ -12,6 +12,7 @@ use anyhow::Context;
 use bridge::config::{Providers, check_files};
 use platform::{FileSystem, OsFileSystem};
 use rustix::process::{Resource, Rlimit};
+use sd_notify::NotifyState;
 
 use self::server_properties::ServerProperties;
 use super::Failure;
@@ -64,6 +65,11 @@ pub(crate) struct Args {
     /// Written once serving, with the addresses as JSON: {"kafka":"HOST:PORT","http":"HOST:PORT"}
     #[arg(long, env = "AMPHOUR_READY_FILE", value_name = "PATH")]
     ready_file: Option<PathBuf>,
+
+    /// The form of the log on standard error; AMPHOUR_LOG chooses what is in it
+    #[arg(long, env = "AMPHOUR_LOG_FORMAT", value_name = "FORMAT", ignore_case = true)]
+    #[arg(value_enum, default_value_t)]
+    pub(super) log_format: super::logging::Format,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -114,7 +120,9 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         }
         let announced = announce(&server, &data_dir, args.ready_file.as_deref());
         if announced.is_ok() {
+            tell_systemd(NotifyState::Ready);
             interrupted.await;
+            tell_systemd(NotifyState::Stopping);
             tracing::info!("stopping");
             // It would send whoever reads it next to a port that is closed.
             let _ = args.ready_file.map(std::fs::remove_file);
@@ -186,6 +194,13 @@ fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Fail
         Failure::usage(format_args!("these connectors cannot run:\n{problems}"))
     })?;
     Ok(config)
+}
+
+/// It does nothing unless we run as a service of `Type=notify`.
+fn tell_systemd(state: NotifyState<'_>) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!("cannot reach systemd through NOTIFY_SOCKET: {error}");
+    }
 }
 
 /// The usual soft limit of 1024 is for programs that use `select`. The JVM raises it too.

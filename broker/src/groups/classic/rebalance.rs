@@ -71,7 +71,7 @@ impl Classic {
         self.generation = self.generation.checked_add(1).unwrap_or(1);
         self.protocol = vote(self.members.values().map(|member| &member.protocols[..]));
         let (generation, count) = (self.generation, self.members.len());
-        tracing::info!(
+        tracing::debug!(
             "group {:?} begins generation {generation} with {count} members",
             turn.group
         );

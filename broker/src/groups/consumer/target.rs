@@ -118,7 +118,7 @@ impl Consumer {
         let (epoch, count) = (self.epoch, self.members.len());
         let value = TargetEpochValue { epoch, written_ms: turn.step.now.wall_ms };
         self.write(turn, ConsumerChange::TargetEpoch(Some(value)));
-        tracing::info!("group {:?} begins epoch {epoch} with {count} members", turn.group);
+        tracing::debug!("group {:?} begins epoch {epoch} with {count} members", turn.group);
     }
 }
 
