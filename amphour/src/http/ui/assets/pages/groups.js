@@ -1,0 +1,83 @@
+// The list of consumer groups.
+
+/** @import { Route } from "../route.js" */
+/** @import { Column } from "../table.js" */
+/** @import { GroupRow, Screen, Slice } from "../types.js" */
+import { get } from "../api.js";
+import { sparkline } from "../chart.js";
+import { h } from "../dom.js";
+import { count } from "../format.js";
+import { age, ago } from "../pulse.js";
+import { sample, values } from "../series.js";
+import { filter, noMatch, pager, table } from "../table.js";
+import { badge, command, empty, heading, muted, nameLink, topicLinks } from "../widgets.js";
+
+export const LAG_HINT = "Offsets between the group's last commit and the end of the partition.";
+export const BEHIND_HINT = "The age of the next unread record, in the partition with the most lag.";
+
+/**
+ * @param {GroupRow} group
+ * @param {string} [topic] The one topic that its figures are for.
+ */
+export function lagSeries(group, topic = "") {
+  return `lag ${topic}/${group.name}`;
+}
+
+/**
+ * @param {GroupRow} group
+ * @param {string} [topic]
+ */
+export function sampleGroup(group, topic) {
+  sample(lagSeries(group, topic), group.lag);
+}
+
+/** @param {GroupRow} group */
+export function groupBadge({ state, members, lag }) {
+  if (members === 0) return badge(lag ? "warn" : "plain", "No members", `Kafka's state: ${state}`);
+  return state === "Stable" ? badge("good", state) : badge("warn", "Rebalancing", `Kafka's state: ${state}`);
+}
+
+/** @param {{ lag: number | null, unread_ms: number | null }} row */
+export function behind({ lag, unread_ms }) {
+  return lag === 0 ? muted("caught up") : age(unread_ms);
+}
+
+/**
+ * @param {GroupRow[]} rows
+ * @param {{ order?: string, topic?: string }} [options] With neither, only the main columns.
+ */
+export function groupTable(rows, { order, topic } = {}) {
+  if (rows.length === 0) {
+    return noMatch("groups") ?? empty(topic ? "No group reads this topic" : "No consumer groups yet",
+      "A group appears when a consumer joins it or commits an offset:",
+      command(`amphour consume --topic ${topic ?? "orders"} --group my-group`));
+  }
+  const isFull = order !== undefined || topic !== undefined;
+  /** @type {(Column<GroupRow> | false)[]} */
+  const columns = [
+    { title: "Group", sort: "name", style: "wide", cell: (group) => nameLink("groups", group.name) },
+    { title: "State", cell: groupBadge },
+    order !== undefined && { title: "Topics", style: "extra", cell: (group) => topicLinks(group.topics) },
+    isFull && { title: "Members", style: "number.extra", cell: (group) => count(group.members) },
+    isFull && { title: "Last commit", style: "number.extra", cell: (group) => ago(group.committed_ms) },
+    { title: "Behind by", style: "number.extra", hint: BEHIND_HINT, cell: behind },
+    { title: "Lag", sort: "lag", style: "number", hint: LAG_HINT, cell: (group) => h("strong", null, count(group.lag)) },
+    { title: "Trend", style: "extra", cell: (group) => sparkline("lag", values(lagSeries(group, topic))) },
+  ];
+  return table(columns.filter((column) => column !== false), rows, (group) => group.name, order);
+}
+
+/**
+ * @param {Route} route
+ * @returns {Promise<Screen>}
+ */
+export async function groupsPage({ params: { q, sort = "name", skip } }) {
+  /** @type {Slice<GroupRow>} */
+  const groups = await get(["groups"], { q, sort, skip });
+  groups.rows.forEach((group) => sampleGroup(group));
+  const draw = () => [
+    heading("Consumer groups", { actions: filter("groups") }),
+    h("section.card", null, groupTable(groups.rows, { order: sort }), pager(groups)),
+  ];
+  return { title: "Groups", draw };
+}

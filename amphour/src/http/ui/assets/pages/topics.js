@@ -1,0 +1,70 @@
+// The list of topics.
+
+/** @import { Route } from "../route.js" */
+/** @import { Column } from "../table.js" */
+/** @import { Screen, Slice, TopicRow } from "../types.js" */
+import { get } from "../api.js";
+import { sparkline } from "../chart.js";
+import { h } from "../dom.js";
+import { count, short, size } from "../format.js";
+import { amended } from "../route.js";
+import { rate, rates, sample } from "../series.js";
+import { filter, noMatch, pager, table } from "../table.js";
+import { badge, command, empty, heading, linkButton, nameLink } from "../widgets.js";
+
+export const RECORDS_HINT = "End offset less start offset. It includes transaction markers and what compaction removed.";
+
+/** @type {Column<TopicRow>[]} */
+const COLUMNS = [
+  { title: "Topic", sort: "name", style: "wide", cell: (topic) => [nameLink("topics", topic.name), topicBadges(topic)] },
+  { title: "Partitions", sort: "partitions", style: "number.extra", cell: (topic) => count(topic.partitions) },
+  { title: "Records", sort: "records", style: "number", hint: RECORDS_HINT, cell: (topic) => count(topic.records) },
+  { title: "Size", sort: "size", style: "number", cell: (topic) => size(topic.bytes) },
+  { title: "Bytes in/s", style: "number.extra", cell: (topic) => size(rate(`bytes in ${topic.name}`)) },
+  { title: "Bytes out/s", style: "number.extra", cell: (topic) => size(rate(`bytes out ${topic.name}`)) },
+  { title: "Records/s", style: "number", cell: (topic) => short(rate(`records in ${topic.name}`)) },
+  { title: "Trend", style: "extra", cell: (topic) => sparkline("in", rates(`records in ${topic.name}`)) },
+];
+
+/** @param {TopicRow} topic */
+export function sampleTopic(topic) {
+  sample(`records in ${topic.name}`, topic.records_in);
+  sample(`bytes in ${topic.name}`, topic.bytes_in);
+  sample(`bytes out ${topic.name}`, topic.bytes_out);
+}
+
+/** @param {TopicRow} topic */
+export function topicBadges({ offline, compacted, internal }) {
+  return [
+    offline > 0 && badge("bad", `${count(offline)} offline`),
+    compacted && badge("plain", "compacted"),
+    internal && badge("plain", "internal"),
+  ];
+}
+
+/**
+ * @param {TopicRow[]} rows
+ * @param {string} [order]
+ */
+export function topicTable(rows, order) {
+  if (rows.length > 0) return table(COLUMNS, rows, (topic) => topic.name, order);
+  return noMatch("topics") ?? empty("No topics yet",
+    "A connector or a producer makes one with its first record. To make one now:",
+    command("amphour topics --create --topic orders"));
+}
+
+/**
+ * @param {Route} route
+ * @returns {Promise<Screen>}
+ */
+export async function topicsPage({ params: { q, sort = "name", skip, internal } }) {
+  /** @type {Slice<TopicRow>} */
+  const topics = await get(["topics"], { q, sort, skip, internal });
+  topics.rows.forEach(sampleTopic);
+  const toggle = amended({ internal: internal ? null : "true", skip: null });
+  const draw = () => [
+    heading("Topics", { actions: [linkButton(internal ? "Hide internal" : "Show internal", toggle), filter("topics")] }),
+    h("section.card", null, topicTable(topics.rows, sort), pager(topics)),
+  ];
+  return { title: "Topics", draw };
+}
