@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use platform::{Clock, FileSystem, OsFileSystem, SystemClock};
 
-use crate::Settings;
+use crate::{Interceptor, Settings};
 
 /// What a [`Broker`](crate::Broker) is opened with.
 #[derive(Debug, Clone)]
@@ -24,6 +24,8 @@ pub struct Config {
     pub fs: Arc<dyn FileSystem>,
     /// The source of record times and of ages.
     pub clock: Arc<dyn Clock>,
+    /// For tests: it logs each request, and can make it fail.
+    pub interceptor: Option<Arc<Interceptor>>,
 }
 
 impl Config {
@@ -35,6 +37,7 @@ impl Config {
             settings: Settings::default(),
             fs: Arc::new(OsFileSystem::new()),
             clock: Arc::new(SystemClock),
+            interceptor: None,
         }
     }
 }

@@ -1,9 +1,12 @@
 //! Accepting connections.
 
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -13,10 +16,10 @@ use crate::{Address, Broker, OpenError, blocking, connection};
 const GRACE: Duration = Duration::from_secs(5);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(250);
 
-/// A socket that Kafka clients connect to.
-#[derive(Debug)]
+/// A socket that Kafka clients connect to. A clone keeps the port from one broker to the next.
+#[derive(Debug, Clone)]
 pub struct Listener {
-    socket: TcpListener,
+    socket: Arc<TcpListener>,
     advertised: Option<Address>,
 }
 
@@ -24,7 +27,7 @@ impl Listener {
     /// Clients are told to come back to `advertised`, or without it to the address that they
     /// reached, which is right whatever the socket is bound to.
     pub fn new(socket: TcpListener, advertised: Option<Address>) -> Self {
-        Self { socket, advertised }
+        Self { socket: Arc::new(socket), advertised }
     }
 }
 
@@ -36,20 +39,33 @@ impl Broker {
         listener: Listener,
         stop: Stop,
     ) -> Result<impl Future<Output = ()> + use<Stop>, OpenError> {
+        self.serve_all(vec![listener], stop)
+    }
+
+    /// Like [`serve`](Self::serve), on several listeners.
+    pub fn serve_all<Stop: Future<Output = ()>>(
+        self: &Arc<Self>,
+        listeners: Vec<Listener>,
+        stop: Stop,
+    ) -> Result<impl Future<Output = ()> + use<Stop>, OpenError> {
         let (broker, maintenance) = (Arc::clone(self), self.store.start_maintenance()?);
         Ok(async move {
             broker.groups.open_to_clients(broker.config.clock.monotonic());
             let recovery = broker.transactions.recover(&broker);
-            tokio::join!(recovery, broker.answer_clients(listener, stop));
+            tokio::join!(recovery, broker.answer_clients(listeners, stop));
             blocking(move || drop(maintenance)).await;
         })
     }
 
-    async fn answer_clients(self: &Arc<Self>, listener: Listener, stop: impl Future<Output = ()>) {
+    async fn answer_clients(
+        self: &Arc<Self>,
+        listeners: Vec<Listener>,
+        stop: impl Future<Output = ()>,
+    ) {
         let stopping = CancellationToken::new();
         let mut connections = JoinSet::new();
         tokio::select! {
-            () = self.accept(listener, &mut connections, &stopping) => {}
+            () = self.accept(listeners, &mut connections, &stopping) => {}
             () = stop => {}
         }
         stopping.cancel();
@@ -61,19 +77,18 @@ impl Broker {
 
     async fn accept(
         self: &Arc<Self>,
-        listener: Listener,
+        mut listeners: Vec<Listener>,
         connections: &mut JoinSet<()>,
         stopping: &CancellationToken,
     ) {
         loop {
-            let accepted = tokio::select! {
-                accepted = listener.socket.accept() => accepted,
+            let (advertised, accepted) = tokio::select! {
+                accepted = accept_any(&mut listeners) => accepted,
                 Some(_) = connections.join_next() => continue,
             };
             match accepted {
                 Ok((socket, peer)) => {
-                    let (advertised, closing) =
-                        (listener.advertised.clone(), stopping.child_token());
+                    let closing = stopping.child_token();
                     connections.spawn(connection::serve(
                         Arc::clone(self),
                         socket,
@@ -82,7 +97,7 @@ impl Broker {
                         closing,
                     ));
                 }
-                Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 // Most often the process is out of descriptors, and trying at once would spin.
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
@@ -91,4 +106,21 @@ impl Broker {
             }
         }
     }
+}
+
+/// The next connection, and the address that its listener advertises.
+async fn accept_any(
+    listeners: &mut [Listener],
+) -> (Option<Address>, io::Result<(TcpStream, SocketAddr)>) {
+    std::future::poll_fn(|cx| {
+        for _ in 0..listeners.len() {
+            // They take turns, so that a busy one starves no other.
+            listeners.rotate_left(1);
+            if let Poll::Ready(accepted) = listeners[0].socket.poll_accept(cx) {
+                return Poll::Ready((listeners[0].advertised.clone(), accepted));
+            }
+        }
+        Poll::Pending
+    })
+    .await
 }

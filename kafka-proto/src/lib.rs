@@ -15,6 +15,8 @@ mod error_code;
 pub mod frame;
 mod message;
 pub mod messages;
+#[doc(hidden)]
+pub mod outline;
 mod payload;
 pub mod record;
 mod string;

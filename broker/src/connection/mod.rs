@@ -55,6 +55,8 @@ pub(crate) enum Hangup {
     Unencodable(#[from] EncodeError),
     #[error("a batch sent with acks=0 was refused, and there is no other way to say so: {0}")]
     SilentRefusal(Refusal),
+    #[error("a test's fault asks for it")]
+    Injected,
 }
 
 pub(crate) async fn serve(
@@ -82,6 +84,7 @@ pub(crate) async fn serve(
     match outcome.await {
         Ok(()) => {}
         Err(Hangup::Socket(error)) => tracing::debug!("lost the connection from {peer}: {error}"),
+        Err(reason @ Hangup::Injected) => tracing::debug!("hung up on {peer}: {reason}"),
         Err(reason) => {
             metrics.hung_up();
             match is_kafka_client {
@@ -148,7 +151,24 @@ impl Connection {
 
     async fn begin(&mut self, frame: Bytes) -> Result<(), Hangup> {
         let began = std::time::Instant::now();
-        let (header, body) = RequestHeader::decode(frame)?;
+        let (header, mut body) = RequestHeader::decode(frame)?;
+        if let Some(interceptor) = &self.broker.config.interceptor
+            && let Some(plan) = interceptor.inspect(&self.broker, &header, &body)
+        {
+            self.finish_produces().await?;
+            let cx =
+                Context { broker: &self.broker, session: &self.session, header: header.clone() };
+            // Boxed, so that no connection carries room for it.
+            let Some(rest) = Box::pin(plan.carry_out(&cx, body, &mut self.outbox)).await? else {
+                self.broker.metrics.answered(
+                    header.api_key,
+                    began.elapsed(),
+                    self.outbox.latest_error,
+                );
+                return self.flush().await;
+            };
+            body = rest;
+        }
         if header.api_key != ApiKey::Produce {
             self.finish_produces().await?;
         }

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use kafka_proto::frame::{self, RequestHeader};
 use kafka_proto::{EncodeError, ErrorCode, Response};
 use log_store::FileRange;
@@ -59,6 +59,18 @@ impl Outbox {
         assert_eq!(holes.len(), ranges.len(), "each hole has its range");
         self.ranges.extend(holes.iter().map(|hole| self.sent + hole.position).zip(ranges));
         Ok(())
+    }
+
+    /// All that would be sent, for an outbox that has sent nothing. It waits for the disk.
+    pub(crate) fn into_bytes(self) -> io::Result<Bytes> {
+        let (mut whole, mut copied) = (Vec::new(), 0);
+        for (at, range) in &self.ranges {
+            whole.extend_from_slice(&self.bytes[copied..*at]);
+            whole.extend_from_slice(&range.read().map_err(io::Error::other)?);
+            copied = *at;
+        }
+        whole.extend_from_slice(&self.bytes[copied..]);
+        Ok(whole.into())
     }
 
     /// Sends everything. It gives up on a client that takes nothing for `patience`.

@@ -176,7 +176,7 @@ impl Transaction {
     }
 
     /// The outcome, while it waits for its markers.
-    pub(super) fn decision(&self) -> Option<Outcome> {
+    pub(crate) fn decision(&self) -> Option<Outcome> {
         match self.status {
             Status::Prepare(outcome) => Some(outcome),
             _ => None,

@@ -18,6 +18,7 @@
 macro_rules! messages {
     ($($structs:tt)*) => {
         crate::wire_structs! { $($structs)* }
+        crate::outline::outline_structs! { $($structs)* }
         #[cfg(test)]
         crate::tests::sample_structs! { $($structs)* }
     };

@@ -113,7 +113,8 @@ impl Store {
         })
     }
 
-    fn expire_producers(&self) {
+    /// Forgets the producers that have been silent for `producer.id.expiration.ms`.
+    pub fn expire_producers(&self) {
         let data = &self.0.data;
         let cutoff_ms = data.wall_ms().saturating_sub(data.options.producer_id_expiration_ms);
         self.0.cores().iter().for_each(|core| core.writer.lock().producers.expire(cutoff_ms));
