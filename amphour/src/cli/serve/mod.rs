@@ -157,13 +157,19 @@ pub(super) fn loopback(port: u16) -> Address {
 fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Failure> {
     let file = args.config.as_deref().map(ServerProperties::read).transpose();
     let file = file.map_err(Failure::usage)?.unwrap_or_default();
-    let data_dir = temporary.or(args.data_dir.as_deref()).or(file.data_dir.as_deref());
-    let mut config = ServerConfig::new(data_dir.unwrap_or(Path::new("amphour-data")));
+    let mut config = ServerConfig::new(match temporary.or(args.data_dir.as_deref()) {
+        Some(given) => given.to_owned(),
+        None => file.data_dir().map_err(Failure::usage)?.unwrap_or("amphour-data".into()),
+    });
 
     // An address to advertise goes with the listener that it was written for.
     (config.listen, config.advertise) = match args.listen.clone() {
         Some(listen) => (listen, args.advertise.clone()),
-        None => (file.listen.unwrap_or(loopback(9092)), args.advertise.clone().or(file.advertise)),
+        None => match &file.listeners[..] {
+            [] => (loopback(9092), args.advertise.clone()),
+            [one] => (one.listen.clone(), args.advertise.clone().or(one.advertise.clone())),
+            _ => return Err(Failure::usage("listeners has several for clients; keep one")),
+        },
     };
     if let Some(address) = &config.advertise
         && (address.port == 0 || matches!(&*address.host, "0.0.0.0" | "::"))
