@@ -94,6 +94,46 @@ impl Clock for ManualClock {
     }
 }
 
+/// The operating system's clock, which can also be made to jump ahead. Unlike a [`ManualClock`] it
+/// suits real clients, whose own timers keep running.
+#[derive(Debug)]
+pub struct MovableClock {
+    /// Shows the sum of the jumps.
+    ahead: ManualClock,
+}
+
+impl Default for MovableClock {
+    fn default() -> Self {
+        Self { ahead: ManualClock::new(0) }
+    }
+}
+
+impl MovableClock {
+    /// Jumps ahead.
+    pub fn advance(&self, by: Duration) {
+        self.ahead.advance(by);
+    }
+
+    /// Makes the wall time the real one again. The monotonic time cannot go back.
+    pub fn reset_wall_time(&self) {
+        self.ahead.set_wall_ms(0);
+    }
+}
+
+impl Clock for MovableClock {
+    fn wall_ms(&self) -> i64 {
+        SystemClock.wall_ms().saturating_add(self.ahead.wall_ms())
+    }
+
+    fn monotonic(&self) -> Instant {
+        Instant::now() + self.ahead.hands.lock().elapsed
+    }
+
+    fn wake_on_jump(&self, waker: &Waker) {
+        self.ahead.wake_on_jump(waker);
+    }
+}
+
 pub(crate) fn unix_ms(time: SystemTime) -> i64 {
     match time.duration_since(SystemTime::UNIX_EPOCH) {
         Ok(after) => whole_ms(after),

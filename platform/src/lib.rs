@@ -12,13 +12,17 @@ mod clock;
 mod fs;
 mod os;
 mod portable;
+mod process;
 mod resolver;
+mod scratch;
 mod sim;
 mod terminal;
 
-pub use clock::{Clock, ManualClock, SystemClock};
+pub use clock::{Clock, ManualClock, MovableClock, SystemClock};
 pub use fs::{DirEntry, File, FileLock, FileSystem, Mapping, Metadata, OpenMode, Space};
 pub use os::{OsFileSystem, keep_freed_buffers};
+pub use process::ProcessUsage;
 pub use resolver::use_built_in_resolver;
+pub use scratch::ScratchFileSystem;
 pub use sim::{Op, SimFileSystem, Stall, Verdict};
 pub use terminal::{drives_terminal, escaped};

@@ -5,11 +5,15 @@ use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use platform::{FileSystem, OpenMode, OsFileSystem, SimFileSystem};
+use platform::{FileSystem, OpenMode, OsFileSystem, ScratchFileSystem, SimFileSystem};
 
 fn on_each(test: impl Fn(&dyn FileSystem, &Path)) {
-    let systems: [&dyn FileSystem; 3] =
-        [&OsFileSystem::new(), &OsFileSystem::portable(), &SimFileSystem::new(1)];
+    let systems: [&dyn FileSystem; 4] = [
+        &OsFileSystem::new(),
+        &OsFileSystem::portable(),
+        &SimFileSystem::new(1),
+        &ScratchFileSystem::new(false),
+    ];
     for fs in systems {
         println!("on {fs:?}");
         let temporary = tempfile::tempdir().unwrap();
