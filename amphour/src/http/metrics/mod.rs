@@ -1,0 +1,68 @@
+//! `GET /metrics`, for Prometheus.
+//!
+//! Nothing is registered ahead. Each scrape reads the state as it is, so a series ends with its
+//! topic, group or connector, and a broker that nobody scrapes pays nothing. No series is about a
+//! single partition, which keeps a scrape small however many there are.
+
+mod connectors;
+mod groups;
+mod page;
+mod server;
+mod topics;
+
+use std::fmt;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use broker::GroupView;
+use platform::Space;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
+use prometheus_client::registry::Registry;
+
+use self::page::Page;
+use super::Api;
+use super::error::ApiError;
+
+pub(super) fn routes() -> Router<Arc<Api>> {
+    Router::new().route("/metrics", get(scrape))
+}
+
+async fn scrape(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, ApiError> {
+    let (space, groups) = tokio::join!(api.broker.measure_disk(), api.broker.groups());
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(Scrape { api, space, groups }));
+    // Not on the blocking pool, all of whose threads a stalled disk can take.
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &registry)
+        .map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    Ok(([(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], text))
+}
+
+struct Scrape {
+    api: Arc<Api>,
+    space: Option<Space>,
+    groups: Vec<GroupView>,
+}
+
+impl Collector for Scrape {
+    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let (page, broker) = (&mut Page::new(encoder), &self.api.broker);
+        server::write(page, &broker.activity(), self.space)?;
+        topics::write(page, &broker.topics())?;
+        groups::write(page, &self.groups)?;
+        connectors::write(page, &self.api.worker.connectors(), broker.config().clock.wall_ms())?;
+        page.finish()
+    }
+}
+
+impl fmt::Debug for Scrape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scrape").finish_non_exhaustive()
+    }
+}
