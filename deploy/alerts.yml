@@ -1,0 +1,62 @@
+# Prometheus alerting rules for amphour. The thresholds are places to start from.
+groups:
+  - name: amphour
+    rules:
+      - alert: AmphourDown
+        expr: up{job="amphour"} == 0
+        for: 1m
+        annotations:
+          summary: "{{ $labels.instance }} is down, or still recovering"
+
+      - alert: AmphourPartitionOffline
+        expr: amphour_offline_partitions > 0
+        for: 1m
+        annotations:
+          summary: "A storage fault has put partitions out of use; /readyz names them"
+
+      - alert: AmphourDiskStalled
+        expr: amphour_sync_in_progress_seconds > 10
+        annotations:
+          summary: "Producers have been waiting for a sync for {{ $value | humanizeDuration }}"
+
+      - alert: AmphourDiskFilling
+        expr: amphour_disk_available_bytes / amphour_disk_size_bytes < 0.1
+        for: 5m
+        annotations:
+          summary: "Less than a tenth of the disk is free"
+
+      - alert: AmphourWritesFailing
+        expr: rate(amphour_request_errors_total{api="Produce"}[1m]) > 0
+        for: 5m
+        annotations:
+          summary: "Producers keep getting {{ $labels.error }}"
+
+      - alert: AmphourConnectorFailed
+        expr: amphour_connector_state{state="failed"} or amphour_task_state{state="failed"}
+        annotations:
+          summary: "{{ $labels.connector }} has failed, and stays so until it is restarted"
+
+      - alert: AmphourFeedDisconnected
+        expr: amphour_task_connected == 0 and ignoring(state) amphour_task_state{state="running"}
+        for: 1m
+        annotations:
+          summary: "{{ $labels.connector }} is not connected to AMPS"
+
+      - alert: AmphourFeedSilent
+        expr: amphour_task_last_message_age_seconds > 300 and amphour_task_connected == 1
+        annotations:
+          summary: "{{ $labels.connector }} has had no message for five minutes"
+
+      # The second half catches a gap that was counted before the series was first scraped.
+      - alert: AmphourPossibleGap
+        expr: >-
+          increase(amphour_task_possible_gaps_total[15m]) > 0
+          or (amphour_task_possible_gaps_total > 0 unless amphour_task_possible_gaps_total offset 15m)
+        annotations:
+          summary: "{{ $labels.connector }} may have missed messages; the log says why"
+
+      - alert: AmphourConsumerBehind
+        expr: amphour_group_lag > 100000 and deriv(amphour_group_lag[10m]) >= 0
+        for: 10m
+        annotations:
+          summary: "{{ $labels.group }} is behind in {{ $labels.topic }}, and not catching up"
