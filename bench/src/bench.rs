@@ -1,22 +1,33 @@
 //! The benchmarks. Run them with `scripts/bench`, which also builds the broker that they start.
 
 mod baseline;
+mod contest;
+mod cores;
 mod figure;
+mod load;
 mod report;
-mod server;
-mod usage;
+mod retry;
+mod servers;
+mod setup;
 mod workloads;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use crate::figure::Figure;
 use crate::report::Row;
-use crate::workloads::{Round, WORKLOADS, Workload};
+use crate::servers::{Amphour, Java};
+use crate::setup::Setup;
+use crate::workloads::{WORKLOADS, Workload};
 
-/// Measures amphour and prints the median of several rounds.
+const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+/// Measures amphour beside Apache Kafka, and prints the median of several rounds.
 #[derive(Parser)]
 #[command(name = "scripts/bench", bin_name = "scripts/bench")]
 struct Args {
@@ -26,25 +37,32 @@ struct Args {
     /// Also write the figures to this file
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// Use less data, for a rough answer sooner
+    /// Use less data and a shorter warm-up, for a rough answer sooner
     #[arg(long)]
     quick: bool,
+    /// Leave Kafka out
+    #[arg(long)]
+    ours_only: bool,
     /// How many times to run each workload
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// Keep data under this directory, which should be on the disk to be measured
-    #[arg(long, value_name = "DIR", default_value = env!("CARGO_TARGET_TMPDIR"))]
-    dir: PathBuf,
+    /// The cores to use: the first for the load and the last for the broker [default: all]
+    #[arg(long, value_name = "N,N", value_delimiter = ',')]
+    cores: Vec<usize>,
+    /// Keep data under this directory, which should be on the disk to be measured [default:
+    /// target/tmp]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
     /// The binary to measure
     #[arg(long, value_name = "FILE", env = "AMPHOUR_BIN")]
-    amphour: PathBuf,
+    amphour: Option<PathBuf>,
     /// Cargo passes this to every benchmark.
     #[arg(long = "bench", hide = true)]
     _bench: bool,
 }
 
 fn workload_names() -> PossibleValuesParser {
-    WORKLOADS.iter().map(|workload| workload.name).into()
+    WORKLOADS.iter().flat_map(|workload| workload.names).into()
 }
 
 fn main() -> Result<()> {
@@ -53,28 +71,62 @@ fn main() -> Result<()> {
     if let Some(dir) = std::env::var_os("BENCH_CALLER_DIR") {
         std::env::set_current_dir(dir)?;
     }
-    let mut rows = Vec::new();
-    let is_chosen = |w: &&Workload| args.only.is_empty() || args.only.iter().any(|n| n == w.name);
-    let outcome = WORKLOADS.iter().filter(is_chosen).try_for_each(|workload| {
-        rows.extend(measure(workload, &args).with_context(|| format!("{} failed", workload.name))?);
-        Ok(())
-    });
-    // What was measured before a failure took minutes, and is still worth having.
-    print!("{}", report::table(&rows));
-    if let Some(path) = &args.json {
-        std::fs::write(path, serde_json::to_string_pretty(&rows)? + "\n")
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    let setup = set_up(&args)?;
+    let (mut rows, mut failed) = (Vec::new(), Vec::new());
+    let save = |rows: &[Row]| args.json.as_deref().map_or(Ok(()), |path| report::save(rows, path));
+    save(&rows)?;
+    for workload in WORKLOADS {
+        if args.only.is_empty() || args.only.iter().any(|name| workload.names.contains(&&**name)) {
+            // The others take minutes, and are worth having even if this one fails.
+            match measure(workload, &setup) {
+                Ok(measured) => rows.extend(measured),
+                Err(error) => {
+                    eprintln!("{} failed: {error:?}", workload.names[0]);
+                    failed.push(workload.names[0]);
+                }
+            }
+            save(&rows)?;
+        }
     }
-    outcome
+    print!("{}", report::table(&rows, "Ours", "Peer"));
+    ensure!(failed.is_empty(), "these workloads failed: {}", failed.join(", "));
+    Ok(())
 }
 
-fn measure(workload: &Workload, args: &Args) -> Result<Vec<Row>> {
-    let mut figures = Vec::new();
-    for round in 1..=args.rounds {
-        eprintln!("{}: round {round} of {}", workload.name, args.rounds);
-        let dir = tempfile::tempdir_in(&args.dir)?;
-        let round = Round { dir: dir.path(), amphour: &args.amphour, is_quick: args.quick };
-        figures.extend((workload.run)(&round)?);
+fn set_up(args: &Args) -> Result<Setup> {
+    let target = Path::new(REPOSITORY).join("target");
+    let (tools, dir) = (target.join("tools"), args.dir.clone().unwrap_or(target.join("tmp")));
+    std::fs::create_dir_all(&dir).with_context(|| format!("cannot make {}", dir.display()))?;
+    let amphour = args.amphour.clone().context("set AMPHOUR_BIN, or run scripts/bench")?;
+    ensure!(amphour.is_file(), "there is no binary at {}", amphour.display());
+    let setup = Setup {
+        amphour: std::path::absolute(amphour)?,
+        java: (!args.ours_only).then(|| Java::find(&tools)).transpose()?,
+        tools,
+        dir,
+        cores: if args.cores.is_empty() { cores::allowed()? } else { args.cores.clone() },
+        rounds: args.rounds,
+        is_quick: args.quick,
+        warm_kafka: Default::default(),
+    };
+    if setup.load_core() == setup.broker_core() {
+        eprintln!("warning: the load shares a core with the broker, which spoils most figures");
     }
+    cores::pin(setup.broker_core())?;
+    cores::pin(setup.load_core())?;
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+    Ok(setup)
+}
+
+fn measure(workload: &Workload, setup: &Setup) -> Result<Vec<Row>> {
+    let (name, started) = (workload.names[0], Instant::now());
+    eprintln!("{name}");
+    let figures = (workload.run)(setup);
+    let peak = Amphour::take_peak_anonymous_mib();
+    let mut figures = figures?;
+    figures
+        .extend(peak.map(|mib| Figure::cost(format!("{name}-anonymous"), mib, "MiB at the peak")));
+    eprintln!("  took {:.0?}", started.elapsed());
     Ok(report::summarise(&figures))
 }

@@ -1,31 +1,40 @@
 //! The bridge replays an AMPS transaction log of 200-byte JSON messages, exactly once.
 
-use std::io::Write;
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::time::Duration;
 
 use amps_sim::{Config, Simulator};
-use anyhow::{Context, Result, bail, ensure};
-use kafka_client::Client;
-use kafka_proto::ErrorCode;
+use anyhow::{Context, Result, ensure};
 
-use super::Round;
 use crate::baseline;
-use crate::figure::Figure;
-use crate::server::Server;
-use crate::usage::Usage;
+use crate::figure::{Figure, per_second};
+use crate::load::{MESSAGE_BYTES, Topic, message, verify_messages};
+use crate::retry::PATIENCE;
+use crate::servers::Amphour;
+use crate::setup::Setup;
 
-const TOPIC: &str = "orders";
-const MESSAGE_BYTES: usize = 200;
-const SAMPLE_EVERY: Duration = Duration::from_millis(10);
-const STALL_LIMIT: Duration = Duration::from_secs(60);
+pub(super) const TOPIC: &str = "orders";
+const UNIT: &str = "messages per server CPU-second";
+const LOOK_EVERY: Duration = Duration::from_millis(20);
 
-pub(super) fn run(round: &Round<'_>, name: &str, durability: &str) -> Result<Vec<Figure>> {
-    let count = if round.is_quick { 1_000_000 } else { 4_000_000 };
-    let amps = Simulator::start(Config::default())?;
-    for index in 0..count {
-        amps.publish(TOPIC, message(index))?;
-    }
-    let connector = round.dir.join("source.json");
+pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
+    let journal = Journal::publish(setup)?;
+    setup.repeat(|| journal.replay(setup, "bridge", "os"))
+}
+
+pub(super) fn durable(setup: &Setup) -> Result<Vec<Figure>> {
+    let journal = Journal::publish(setup)?;
+    setup.repeat(|| journal.replay(setup, "bridge-durable", "disk"))
+}
+
+/// Starts a broker whose connector reads all of the simulator's topic, and waits for that topic.
+pub(super) fn start(
+    setup: &Setup,
+    dir: &Path,
+    amps: &Simulator,
+    durability: &str,
+) -> Result<(Amphour, Topic)> {
+    let connector = dir.join("source.json");
     let config = serde_json::json!({
         "name": "bench",
         "connector.class": "com.crankuptheamps.kafka.AMPSKafkaSource",
@@ -38,88 +47,49 @@ pub(super) fn run(round: &Round<'_>, name: &str, durability: &str) -> Result<Vec
         "bookmarkLog": "bench.log",
     });
     std::fs::write(&connector, config.to_string())?;
-
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let started = Instant::now();
-    let server = Server::start(
-        round,
-        &[connector.as_os_str(), "--durability".as_ref(), durability.as_ref()],
-    )?;
-    let measure = async {
-        let (client, usage) = (Client::connect(&server.kafka).await?, server.usage());
-        let anonymous_mib = watch(&client, usage, count).await?;
-        let measured = (usage.cpu()?, started.elapsed(), anonymous_mib, usage.peak_resident_mib()?);
-        verify(&client, count).await.map(|()| measured)
-    };
-    let (cpu, elapsed, anonymous_mib, resident_mib) = runtime
-        .block_on(measure)
-        .with_context(|| format!("the broker's log:\n{}", server.log()))?;
-    drop(server);
-    let copy_cpu =
-        baseline::socket_to_file(&round.dir.join("copy"), count as usize * MESSAGE_BYTES)?;
-
-    let per = |time: Duration| count as f64 / time.as_secs_f64();
-    let unit = "messages per broker CPU-second";
-    Ok(vec![
-        Figure::rate(name, per(cpu), unit),
-        Figure::rate(format!("{name}-vs-copy"), per(cpu), unit).against(per(copy_cpu)),
-        Figure::rate(format!("{name}-wall"), per(elapsed), "messages a second"),
-        Figure::cost(format!("{name}-anonymous"), anonymous_mib, "MiB at the peak"),
-        Figure::cost(format!("{name}-resident"), resident_mib, "MiB at the peak"),
-    ])
+    let args = [&connector.to_string_lossy(), "--durability", durability];
+    let mut ours = Amphour::start(setup, dir, &args)?;
+    let topic = ours.process.wait_for("the topic", || Topic::find(&ours.broker, TOPIC))?;
+    Ok((ours, topic))
 }
 
-fn message(index: i64) -> [u8; MESSAGE_BYTES] {
-    let mut body = [b'x'; MESSAGE_BYTES];
-    let (quantity, price) = (index % 1000, index % 9973);
-    write!(
-        &mut body[..],
-        r#"{{"id":{index},"symbol":"IBM","qty":{quantity},"px":{price},"note":""#
-    )
-    .expect("the fields are shorter than the message");
-    body[MESSAGE_BYTES - 2..].copy_from_slice(br#""}"#);
-    body
+struct Journal {
+    amps: Simulator,
+    messages: u64,
 }
 
-/// Waits until every message is committed, and gives the most anonymous memory seen meanwhile.
-async fn watch(client: &Client, usage: Usage, count: i64) -> Result<f64> {
-    let (mut committed, mut last_progress, mut peak_mib) = (0, Instant::now(), 0.0_f64);
-    while committed < count {
-        tokio::time::sleep(SAMPLE_EVERY).await;
-        peak_mib = peak_mib.max(usage.anonymous_mib()?);
-        match client.end_offset(TOPIC, 0).await {
-            Ok(end) if end > committed => (committed, last_progress) = (end, Instant::now()),
-            Err(error) if error.code() != Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
-                Err(error)?
-            }
-            _ => {
-                ensure!(last_progress.elapsed() < STALL_LIMIT, "stalled at {committed} of {count}")
-            }
+impl Journal {
+    fn publish(setup: &Setup) -> Result<Self> {
+        let (amps, messages) = (Simulator::start(Config::default())?, setup.size(1, 3) * 1_000_000);
+        for index in 0..messages {
+            amps.publish(TOPIC, message(index))?;
         }
+        Ok(Self { amps, messages })
     }
-    Ok(peak_mib)
-}
 
-/// Reads everything back through the Kafka port.
-async fn verify(client: &Client, count: i64) -> Result<()> {
-    let (mut next, mut first_wrong) = (0, None);
-    while next < count {
-        let fetched = client.fetch(TOPIC, 0, next, Duration::ZERO).await?;
-        ensure!(
-            fetched.high_watermark == count,
-            "{} records for {count} messages",
-            fetched.high_watermark
-        );
-        ensure!(fetched.next_offset > next, "nothing is stored at offset {next}");
-        fetched.for_each_record(|record| {
-            if record.offset != next || record.value != Some(&message(next)) {
-                first_wrong.get_or_insert(next);
-            }
-            next += 1;
-        })?;
-        if let Some(offset) = first_wrong {
-            bail!("the record at offset {offset} is not the message that was sent");
+    fn replay(&self, setup: &Setup, name: &str, durability: &str) -> Result<Vec<Figure>> {
+        let dir = setup.scratch()?;
+        setup.sync()?;
+        baseline::touch_memory(setup, self.messages * MESSAGE_BYTES as u64)?;
+        let (ours, topic) = start(setup, dir.path(), &self.amps, durability)?;
+        while topic.len()? < self.messages {
+            let is_late = ours.process.launched.elapsed() > PATIENCE;
+            ensure!(!is_late, "the replay has stalled; {}", ours.process.last_words());
+            std::thread::sleep(LOOK_EVERY);
         }
+        let (usage, wall) = (ours.broker.usage, ours.process.launched.elapsed());
+        let (cpu, resident_mib) = (usage.cpu()?, usage.peak_resident_mib()?);
+        let stored = verify_messages(&topic).with_context(|| ours.process.last_words())?;
+        ensure!(stored == self.messages, "{stored} records for {} messages", self.messages);
+        drop((ours, dir));
+        let bare_cpu = baseline::socket_to_file(setup, self.messages * MESSAGE_BYTES as u64)?;
+
+        let per = |time| per_second(self.messages, time);
+        Ok(vec![
+            Figure::rate(name, per(cpu), UNIT),
+            Figure::rate(format!("{name}-vs-bare"), per(cpu), UNIT).against(per(bare_cpu)),
+            Figure::rate(format!("{name}-wall"), per(wall), "messages a second"),
+            Figure::cost(format!("{name}-resident"), resident_mib, "MiB at the peak"),
+        ])
     }
-    Ok(())
 }

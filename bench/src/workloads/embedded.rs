@@ -11,17 +11,20 @@ use commitlog::{CommitLog, LogOptions};
 use kafka_proto::record::{Batch, BatchBuilder};
 use log_store::{Log, Store};
 
-use super::Round;
 use crate::figure::Figure;
+use crate::setup::Setup;
 
 const RECORD: [u8; 200] = [b'x'; 200];
 const BATCH_SIZES: [usize; 2] = [100, 1000];
 /// The contenders take turns, so that a change in the machine's speed falls on all of them.
 const TURNS: u32 = 5;
 
-pub(super) fn run(round: &Round<'_>) -> Result<Vec<Figure>> {
-    let records = if round.is_quick { 100_000 } else { 1_000_000 };
-    let dir = round.dir.join("turn");
+pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
+    setup.repeat(|| round(setup.scratch()?.path(), setup.size(100_000, 1_000_000)))
+}
+
+fn round(dir: &Path, records: usize) -> Result<Vec<Figure>> {
+    let dir = dir.join("turn");
     let mut figures = Vec::new();
     for batch_size in BATCH_SIZES {
         let load = Load::new(batch_size, records / batch_size)?;

@@ -2,33 +2,40 @@
 
 mod bridge;
 mod embedded;
+mod fetch;
+pub(crate) mod latency;
 mod partitions;
+mod produce;
+mod recovery;
 mod restart;
-
-use std::path::Path;
+mod start;
 
 use anyhow::Result;
 
 use crate::figure::Figure;
+use crate::setup::Setup;
 
+/// In the order in which they run. Those with many small requests come first, because they warm
+/// the JVM for the others.
 pub(crate) const WORKLOADS: &[Workload] = &[
-    Workload { name: "bridge", run: |round| bridge::run(round, "bridge", "os") },
-    Workload { name: "bridge-durable", run: |round| bridge::run(round, "bridge-durable", "disk") },
-    Workload { name: "embedded", run: embedded::run },
-    Workload { name: "partitions", run: partitions::run },
-    Workload { name: "restart", run: restart::run },
+    Workload { names: &["produce-unbatched"], run: produce::unbatched },
+    Workload { names: &["latency"], run: latency::run },
+    Workload { names: &["produce-durable"], run: produce::durable },
+    Workload { names: &["produce-small"], run: produce::small },
+    Workload { names: &["produce-large"], run: produce::large },
+    Workload { names: &["fetch"], run: fetch::run },
+    Workload { names: &["bridge"], run: bridge::run },
+    Workload { names: &["bridge-durable"], run: bridge::durable },
+    Workload { names: &["start", "memory"], run: start::run },
+    Workload { names: &["recovery"], run: recovery::run },
+    Workload { names: &["partitions"], run: partitions::run },
+    Workload { names: &["restart"], run: restart::run },
+    Workload { names: &["embedded"], run: embedded::run },
 ];
 
 pub(crate) struct Workload {
-    pub(crate) name: &'static str,
-    /// Runs one round, checks that the work was really done, and gives what it measured.
-    pub(crate) run: fn(&Round<'_>) -> Result<Vec<Figure>>,
-}
-
-/// What one round of a workload has to work with.
-pub(crate) struct Round<'a> {
-    /// Empty, and removed afterwards.
-    pub(crate) dir: &'a Path,
-    pub(crate) amphour: &'a Path,
-    pub(crate) is_quick: bool,
+    /// `--only` takes any of them.
+    pub(crate) names: &'static [&'static str],
+    /// Runs all the rounds, checks that the work was really done, and gives what it measured.
+    pub(crate) run: fn(&Setup) -> Result<Vec<Figure>>,
 }

@@ -1,82 +1,71 @@
 //! A broker with 10,000 partitions, all with records, that may have only 1,024 files open.
 
-use std::sync::Arc;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use kafka_client::Client;
-use kafka_proto::record::BatchBuilder;
-use tokio::task::JoinSet;
+use anyhow::{Context, Result};
 
-use super::Round;
 use crate::figure::Figure;
-use crate::server::Server;
+use crate::load::{Fleet, Ledger, Template, Topic};
+use crate::servers::Amphour;
+use crate::setup::Setup;
 
 const FILE_LIMIT: u32 = 1024;
 const PARTITIONS_PER_TOPIC: i32 = 100;
 
-pub(super) fn run(round: &Round<'_>) -> Result<Vec<Figure>> {
-    let topics = if round.is_quick { 20 } else { 100 };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let work = |server: &Server, pass| {
-        let done = runtime.block_on(use_every_partition(&server.kafka, topics, pass));
-        done.with_context(|| format!("the broker's log:\n{}", server.log()))
+pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
+    let (dir, topic_count) = (setup.scratch()?, setup.size(20, 100));
+    let launch = || {
+        let mut shell = Command::new("sh");
+        let script = format!(r#"ulimit -n {FILE_LIMIT} && exec "$0" "$@""#);
+        shell.arg("-c").arg(script).arg(&setup.amphour);
+        let mut ours = Amphour::launch(shell, setup.broker_core(), dir.path(), &[])?;
+        ours.wait_until_ready().map(|time| (ours, time))
     };
+    let (ours, _) = launch()?;
+    let create = |_| Ok((Topic::create(&ours.broker, PARTITIONS_PER_TOPIC)?, Ledger::default()));
+    let mut topics = (0..topic_count).map(create).collect::<Result<Vec<_>>>()?;
+    let mut work = |ours: &Amphour| use_every_partition(ours, &mut topics);
+    work(&ours)?;
 
-    let server = Server::start_with_file_limit(round, FILE_LIMIT)?;
-    runtime.block_on(async {
-        let client = Client::connect(&server.kafka).await?;
-        for topic in 0..topics {
-            client.create_topic(&format!("t{topic}"), PARTITIONS_PER_TOPIC, &[]).await?;
-        }
-        anyhow::Ok(())
-    })?;
-    work(&server, 0)?;
-    let stop = server.stop()?;
+    let mut running = Some(ours);
+    setup.repeat(|| {
+        let stopping = Instant::now();
+        running.take().map(Amphour::stop).transpose()?;
+        let stop = stopping.elapsed();
 
-    let server = Server::start_with_file_limit(round, FILE_LIMIT)?;
-    let (open, pass) = (server.start_time, work(&server, 1)?);
-    let memory = server.usage().anonymous_mib()?;
-    drop(server);
+        let (ours, open) = launch()?;
+        let pass = work(&ours)?;
+        let idle = 2 * setup.turn();
+        let ((), idle_cpu) = ours.broker.usage.during(|| {
+            std::thread::sleep(idle);
+            Ok(())
+        })?;
+        drop(ours);
 
-    let server = Server::start_with_file_limit(round, FILE_LIMIT)?;
-    work(&server, 2)?;
-    let seconds = |name, time: Duration| Figure::cost(name, time.as_secs_f64(), "s");
-    Ok(vec![
-        seconds("partitions-open", open),
-        seconds("partitions-open-after-kill", server.start_time),
-        seconds("partitions-produce-and-fetch", pass),
-        seconds("partitions-stop", stop),
-        Figure::cost("partitions-anonymous", memory, "MiB"),
-    ])
+        let (ours, open_after_kill) = launch()?;
+        work(&ours)?;
+        running = Some(ours);
+        Ok(vec![
+            Figure::cost("partitions-idle", 100.0 * idle_cpu.div_duration_f64(idle), "% of a core"),
+            Figure::millis("partitions-open", open),
+            Figure::millis("partitions-open-after-kill", open_after_kill),
+            Figure::millis("partitions-produce-and-fetch", pass),
+            Figure::millis("partitions-stop", stop),
+        ])
+    })
 }
 
 /// Appends a record to each partition, and reads back that one and those of earlier passes.
-async fn use_every_partition(address: &str, topics: usize, pass: i64) -> Result<Duration> {
-    let (client, started) = (Arc::new(Client::connect(address).await?), Instant::now());
-    for topic in 0..topics {
-        let partitions = 0..PARTITIONS_PER_TOPIC;
-        let uses =
-            partitions.map(|p| use_partition(Arc::clone(&client), format!("t{topic}"), p, pass));
-        uses.collect::<JoinSet<_>>().join_all().await.into_iter().collect::<Result<()>>()?;
+fn use_every_partition(ours: &Amphour, topics: &mut [(Topic, Ledger)]) -> Result<Duration> {
+    let (record, started) = (Template::of(1, 100)?, Instant::now());
+    for (topic, written) in topics {
+        topic.broker = ours.broker.clone();
+        let mut fleet = Fleet::connect(topic, 1)?;
+        fleet.try_send(0, &record, topic.partitions)?;
+        fleet.finish().with_context(|| ours.process.last_words())?;
+        *written = std::mem::take(written).merge(fleet.written);
+        topic.verify(written)?;
     }
     Ok(started.elapsed())
-}
-
-async fn use_partition(
-    client: Arc<Client>,
-    topic: String,
-    partition: i32,
-    pass: i64,
-) -> Result<()> {
-    let value = |offset| format!("{topic}-{partition} at {offset}").into_bytes();
-    let mut builder = BatchBuilder::new();
-    builder.push(kafka_proto::record::NO_TIMESTAMP, None, Some(&value(pass)), &[]);
-    client.produce(&topic, partition, builder.finish()?).await?;
-
-    let mut values = Vec::new();
-    let fetched = client.fetch(&topic, partition, 0, Duration::ZERO).await?;
-    fetched.for_each_record(|record| values.extend(record.value.map(<[u8]>::to_vec)))?;
-    ensure!(values.into_iter().eq((0..=pass).map(value)), "{topic}-{partition} has other records");
-    Ok(())
 }

@@ -1,66 +1,57 @@
 //! The time to start after a clean stop, with 2 MB stored and with 2 GB.
 
+use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use kafka_client::Client;
-use kafka_proto::record::{BatchBuilder, NO_TIMESTAMP};
+use anyhow::Result;
+use tempfile::TempDir;
 
-use super::Round;
+use super::produce::Traffic;
 use crate::figure::Figure;
-use crate::server::{NO_ARGS, Server};
+use crate::load::{Consumer, Topic};
+use crate::servers::{Amphour, Broker};
+use crate::setup::Setup;
 
-const TOPIC: &str = "orders";
 /// Small enough that there are closed segments as well as a large active one.
-const SEGMENT_BYTES: &str = "268435456";
-/// Of 1,000 bytes each.
-const RECORDS_PER_BATCH: i64 = 1000;
-const STARTS: usize = 15;
+const SETTINGS: &[(&str, &str)] = &[("segment.bytes", "268435456")];
+const STARTS_A_ROUND: usize = 5;
 
-pub(super) fn run(round: &Round<'_>) -> Result<Vec<Figure>> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (small_dir, large_dir) = (round.dir.join("small"), round.dir.join("large"));
-    let large_batches = if round.is_quick { 500 } else { 2000 };
-    let stores = [(&small_dir, 2), (&large_dir, large_batches)]
-        .map(|(dir, batches)| (Round { dir, ..*round }, batches));
-    for (round, batches) in &stores {
-        std::fs::create_dir(round.dir)?;
-        let server = Server::start(round, NO_ARGS)?;
-        runtime.block_on(fill(&server.kafka, *batches))?;
-        server.stop()?;
-    }
-
-    let mut times = [Vec::new(), Vec::new()];
-    for _ in 0..STARTS {
-        for ((round, batches), times) in stores.iter().zip(&mut times) {
-            let server = Server::start(round, NO_ARGS)?;
-            times.push(server.start_time);
-            runtime.block_on(read_last(&server.kafka, batches * RECORDS_PER_BATCH))?;
-            server.stop()?;
-        }
-    }
-    let [small, large] = times.map(|mut times| {
-        times.sort_unstable();
-        times[STARTS / 2].as_secs_f64() * 1000.0
-    });
-    Ok(vec![Figure::cost("restart-large-vs-small", large, "ms").against(small)])
+pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
+    let mut small = Store::fill(setup, 2_000_000)?;
+    let mut large = Store::fill(setup, setup.size(500_000_000, 2_000_000_000))?;
+    let mut turn = || {
+        let small_ms = small.restart(setup)?.as_secs_f64() * 1e3;
+        Ok(Figure::millis("restart-large-vs-small", large.restart(setup)?).against(small_ms))
+    };
+    setup.repeat(|| (0..STARTS_A_ROUND).map(|_| turn()).collect())
 }
 
-async fn fill(address: &str, batches: i64) -> Result<()> {
-    let client = Client::connect(address).await?;
-    client.create_topic(TOPIC, 1, &[("segment.bytes", SEGMENT_BYTES)]).await?;
-    let mut builder = BatchBuilder::new();
-    (0..RECORDS_PER_BATCH).for_each(|_| builder.push(NO_TIMESTAMP, None, Some(&[b'x'; 1000]), &[]));
-    let batch = builder.finish()?;
-    for _ in 0..batches {
-        client.produce(TOPIC, 0, batch.clone()).await?;
-    }
-    Ok(())
+struct Store {
+    dir: TempDir,
+    topic: Topic,
+    end: i64,
 }
 
-/// Shows that the broker which was ready so soon can serve.
-async fn read_last(address: &str, end: i64) -> Result<()> {
-    let fetched = Client::connect(address).await?.fetch(TOPIC, 0, end - 1, Duration::ZERO).await?;
-    ensure!((fetched.next_offset, fetched.high_watermark) == (end, end), "records are missing");
-    Ok(())
+impl Store {
+    fn fill(setup: &Setup, bytes: u64) -> Result<Self> {
+        let dir = setup.scratch()?;
+        let ours = Amphour::start(setup, dir.path(), &[])?;
+        let topic = Topic::create(&Broker { topic_settings: SETTINGS, ..ours.broker.clone() }, 1)?;
+        let written = Traffic::large()?.fill(&topic, bytes)?;
+        topic.verify(&written)?;
+        ours.stop()?;
+        Ok(Self { dir, topic, end: written.records.try_into()? })
+    }
+
+    /// Also shows that the broker which was ready so soon can serve its last record.
+    fn restart(&mut self, setup: &Setup) -> Result<Duration> {
+        let command = Command::new(&setup.amphour);
+        let mut ours = Amphour::launch(command, setup.broker_core(), self.dir.path(), &[])?;
+        let time = ours.wait_until_ready()?;
+        self.topic.broker = ours.broker.clone();
+        let mut consumer = Consumer::connect(&self.topic)?;
+        consumer.positions = vec![self.end - 1];
+        consumer.read_to(&[self.end], |_| Ok(()))?;
+        ours.stop().map(|()| time)
+    }
 }

@@ -1,0 +1,115 @@
+//! Apache Kafka, as one node that is both broker and controller.
+
+use std::fs;
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+use tempfile::TempDir;
+
+use super::{Broker, Java, Process, free_address};
+use crate::setup::Setup;
+
+/// What sets a Kafka that is timed under load apart from one that is timed as it starts.
+#[derive(Debug)]
+pub(crate) struct Profile {
+    jvm: &'static [&'static str],
+    settings: &'static str,
+}
+
+/// A running Kafka.
+#[derive(Debug)]
+pub(crate) struct Kafka {
+    pub(crate) process: Process,
+    pub(crate) broker: Broker,
+    profile: &'static Profile,
+    home: TempDir,
+}
+
+impl Kafka {
+    /// The options of the page "Java Version" in Kafka's docs. The heap is touched in advance, or
+    /// page faults would count against it. Being frozen must not cost it its session.
+    pub(crate) const LOADED: &Profile = &Profile {
+        jvm: &[
+            "-Xmx6g",
+            "-Xms6g",
+            "-XX:MetaspaceSize=96m",
+            "-XX:G1HeapRegionSize=16M",
+            "-XX:MinMetaspaceFreeRatio=50",
+            "-XX:MaxMetaspaceFreeRatio=80",
+            "-XX:+AlwaysPreTouch",
+        ],
+        settings: "broker.session.timeout.ms=3600000",
+    };
+
+    /// The smaller heap of `kafka-server-start.sh`. A starting broker moves one step a heartbeat,
+    /// and after a crash waits for its old session to end, so both times are cut short.
+    pub(crate) const STARTING: &Profile = &Profile {
+        jvm: &["-Xmx1G", "-Xms1G"],
+        settings: "broker.heartbeat.interval.ms=500\nbroker.session.timeout.ms=2000",
+    };
+
+    /// Formats a new directory and launches Kafka on it. It does not wait.
+    pub(crate) fn launch(setup: &Setup, java: &Java, profile: &'static Profile) -> Result<Self> {
+        let (home, address, controller) = (setup.scratch()?, free_address()?, free_address()?);
+        let (dir, properties) = (home.path(), home.path().join("server.properties"));
+        // The buffer sizes leave sockets to the kernel's own tuning, as ours are left.
+        let settings = format!(
+            "process.roles=broker,controller
+             node.id=1
+             listeners=PLAINTEXT://{address},CONTROLLER://{controller}
+             controller.listener.names=CONTROLLER
+             controller.quorum.voters=1@{controller}
+             log.dirs={data_dir}
+             socket.send.buffer.bytes=-1
+             socket.receive.buffer.bytes=-1
+             offsets.topic.replication.factor=1
+             offsets.topic.num.partitions=1
+             transaction.state.log.replication.factor=1
+             transaction.state.log.min.isr=1
+             transaction.state.log.num.partitions=1
+             group.initial.rebalance.delay.ms=0
+             log.segment.delete.delay.ms=50
+             log.initial.task.delay.ms=0
+             {more}\n",
+            data_dir = dir.join("data").display(),
+            more = profile.settings,
+        );
+        fs::write(&properties, settings)?;
+        let mut format = java.command(dir, &["-XX:TieredStopAtLevel=1"], "kafka.tools.StorageTool");
+        format.args(["format", "--cluster-id=YW1waG91ci1iZW5jaG1hcg", "--config"]).arg(properties);
+        Process::spawn(&mut format, &setup.cores, dir.join("format.log"))?.finish()?;
+        Self::launch_in(setup, java, profile, home, address)
+    }
+
+    /// `kill -9`, and a launch on the same data.
+    pub(crate) fn kill_and_launch(self, setup: &Setup, java: &Java) -> Result<Self> {
+        drop(self.process);
+        Self::launch_in(setup, java, self.profile, self.home, self.broker.address)
+    }
+
+    fn launch_in(
+        setup: &Setup,
+        java: &Java,
+        profile: &'static Profile,
+        home: TempDir,
+        address: SocketAddr,
+    ) -> Result<Self> {
+        let dir = home.path();
+        let mut command = java.command(dir, profile.jvm, "kafka.Kafka");
+        command.arg(dir.join("server.properties"));
+        let process = Process::spawn(&mut command, setup.broker_core(), dir.join("kafka.log"))?;
+        let (usage, data_dir) = (process.usage(), dir.join("data"));
+        let broker = Broker { address, usage, data_dir, topic_settings: &[] };
+        Ok(Self { process, broker, profile, home })
+    }
+
+    /// Lets it run for the time of `work`. Then it is frozen, so that its timers and compilers do
+    /// not share a core with the next contender.
+    pub(crate) fn awake<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.process.signal(Signal::CONT)?;
+        let outcome = work();
+        self.process.signal(Signal::STOP)?;
+        outcome.with_context(|| self.process.last_words())
+    }
+}

@@ -1,0 +1,33 @@
+//! The programs that are measured, each in a process of its own.
+
+mod amphour;
+mod java;
+mod kafka;
+mod process;
+mod usage;
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+pub(crate) use self::amphour::Amphour;
+pub(crate) use self::java::Java;
+pub(crate) use self::kafka::Kafka;
+pub(crate) use self::process::Process;
+pub(crate) use self::usage::{Usage, thread_cpu};
+
+/// What a workload knows of a broker, which does not include whose it is.
+#[derive(Debug, Clone)]
+pub(crate) struct Broker {
+    pub(crate) address: SocketAddr,
+    pub(crate) usage: Usage,
+    pub(crate) data_dir: PathBuf,
+    /// Given to every new topic.
+    pub(crate) topic_settings: &'static [(&'static str, &'static str)],
+}
+
+/// A loopback port that nothing listens on.
+pub(crate) fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+}
