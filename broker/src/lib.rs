@@ -7,6 +7,7 @@
 //! blocking pool. Apart from a brief lookup of the topic, partitions share no lock.
 
 mod broker;
+mod browse;
 mod config;
 mod connection;
 mod controls;
@@ -23,6 +24,7 @@ mod metrics;
 mod partition;
 mod pattern;
 mod producer_ids;
+mod reserve;
 mod settings;
 mod status;
 mod topics;
@@ -42,7 +44,8 @@ pub use status::PartitionStatus;
 pub use topics::{NewTopic, Topic};
 
 /// Runs work that may wait for the disk. It goes on to its end even if the caller stops waiting.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+#[doc(hidden)]
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
