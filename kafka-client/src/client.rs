@@ -4,25 +4,39 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kafka_proto::TopicId;
 use kafka_proto::messages::common::CONSUMER_REPLICA_ID;
 use kafka_proto::messages::{MetadataResponse, create_topics, fetch, list_offsets, produce};
 use kafka_proto::record::Batch;
+use kafka_proto::{Request, TopicId};
 
 use crate::cluster::{Cluster, Lane, Route};
-use crate::error::check;
-use crate::{Config, Connection, Error, Fetched, Result};
+use crate::retry::Backoff;
+use crate::{Config, Connection, Error, Fetched, Isolation, Result};
 
 /// What one fetch asks for. A broker sends a larger batch all the same.
 const FETCH_BYTES: i32 = 4 << 20;
 
 /// A client of a cluster. Clones share its connections.
 ///
-/// Each call is tried once. After a failure the next call reconnects and looks up the leader
-/// again, and [`Error::is_retriable`] says whether that is worth doing.
+/// A call is tried once unless it says that it retries. After a failure the next call reconnects
+/// and looks up the leader again, and [`Error::is_retriable`] says whether that is worth doing.
 #[derive(Debug, Clone)]
 pub struct Client {
-    cluster: Arc<Cluster>,
+    pub(crate) cluster: Arc<Cluster>,
+}
+
+/// The broker that a request is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target<'a> {
+    /// Whichever will answer.
+    AnyBroker,
+    /// The one with this id.
+    Broker(i32),
+    /// The one that takes changes to topics.
+    Controller,
+    /// The one that runs this group.
+    Coordinator(&'a str),
 }
 
 impl Client {
@@ -43,9 +57,40 @@ impl Client {
         self.cluster.any_broker().await
     }
 
+    /// The settings that it was made with.
+    pub fn config(&self) -> &Config {
+        &self.cluster.config
+    }
+
+    /// Sends any request, and lets `judge` find the result or the error in the answer.
+    ///
+    /// It retries, and looks for the target anew each time. A request whose answer was lost may
+    /// therefore take effect twice.
+    pub async fn ask<R: Request, T>(
+        &self,
+        target: Target<'_>,
+        request: &R,
+        mut judge: impl FnMut(R::Response) -> Result<T>,
+    ) -> Result<T> {
+        let mut backoff = Backoff::new(self.config());
+        loop {
+            let answer = async { self.cluster.reach(target).await?.call(request).await }.await;
+            let error = match answer.and_then(&mut judge) {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            if let Target::Coordinator(group) = target
+                && error.is_retriable()
+            {
+                self.cluster.forget_coordinator(group);
+            }
+            backoff.wait_after(error).await?;
+        }
+    }
+
     /// Describes the brokers and these topics, or all topics. It creates none.
     pub async fn metadata(&self, topics: Option<&[&str]>) -> Result<MetadataResponse> {
-        self.cluster.metadata(topics).await
+        self.cluster.describe(topics, false).await
     }
 
     /// Creates a topic with these settings and the cluster's default number of replicas.
@@ -64,8 +109,11 @@ impl Client {
             .replication_factor(-1)
             .configs(configs);
         let request = CreateTopicsRequest::default().timeout_ms(self.wait_ms()).topics([topic]);
-        let created = only(self.cluster.controller().await?.call(&request).await?.topics)?;
-        check(created.error_code, created.error_message, || format!("cannot create {name}"))?;
+        let controller = self.cluster.reach(Target::Controller).await?;
+        let created = only(controller.call(&request).await?.topics)?;
+        Error::check(created.error_code, created.error_message, || {
+            format!("cannot create {name}")
+        })?;
         self.cluster.forget(name);
         Ok(created.topic_id)
     }
@@ -85,7 +133,7 @@ impl Client {
             let answer =
                 only(only(route.leader.call(&request).await?.responses)?.partition_responses)?;
             let subject = || format!("cannot produce to {topic}-{partition}");
-            check(answer.error_code, answer.error_message, subject)?;
+            Error::check(answer.error_code, answer.error_message, subject)?;
             Ok(answer.base_offset)
         })
         .await
@@ -117,10 +165,10 @@ impl Client {
                 .topics([place]);
             let response = route.leader.call(&request).await?;
             let subject = || format!("cannot fetch from {topic}-{partition} at offset {offset}");
-            check(response.error_code, None, subject)?;
+            Error::check(response.error_code, None, subject)?;
             let answer = only(only(response.responses)?.partitions)?;
-            check(answer.error_code, None, subject)?;
-            Fetched::new(offset, answer)
+            Error::check(answer.error_code, None, subject)?;
+            Fetched::new(offset, answer, Isolation::ReadUncommitted)
         })
         .await
     }
@@ -157,7 +205,7 @@ impl Client {
                 .timeout_ms(self.wait_ms())
                 .topics([RequestTopic::default().name(topic).partitions([query])]);
             let answer = only(only(route.leader.call(&request).await?.topics)?.partitions)?;
-            check(answer.error_code, None, || {
+            Error::check(answer.error_code, None, || {
                 format!("cannot list offsets of {topic}-{partition}")
             })?;
             Ok(answer.offset)
@@ -180,18 +228,17 @@ impl Client {
     }
 
     /// How long a broker may take over a request and still answer before we give up on it.
-    fn wait_ms(&self) -> i32 {
+    pub(crate) fn wait_ms(&self) -> i32 {
         millis(self.cluster.config.request_timeout / 2)
     }
 }
 
-fn millis(duration: Duration) -> i32 {
+pub(crate) fn millis(duration: Duration) -> i32 {
     duration.as_millis().try_into().unwrap_or(i32::MAX)
 }
 
 /// The answer to a request for one thing.
 fn only<T>(answers: Vec<T>) -> Result<T> {
-    let [answer] = <[T; 1]>::try_from(answers)
-        .map_err(|_| Error::Unexpected("does not have one entry for each that was asked for"))?;
+    let [answer] = <[T; 1]>::try_from(answers).map_err(|_| Error::MISCOUNTED)?;
     Ok(answer)
 }

@@ -1,13 +1,18 @@
 //! Routing: which broker to ask, and a connection to it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
 
+use kafka_proto::messages::FindCoordinatorRequest;
 use kafka_proto::messages::metadata::{MetadataRequest, MetadataResponse, RequestTopic};
-use kafka_proto::{ErrorCode, Str, TopicId};
+use kafka_proto::{ErrorCode, Request, Str, TopicId};
 use parking_lot::Mutex;
+use tokio::task::JoinSet;
 
-use crate::error::check;
-use crate::{Config, Connection, Error, Result};
+use crate::{Config, Connection, Error, Result, Target, TopicPartition};
+
+/// How long an address has to itself before the next one is tried as well.
+const HEAD_START: Duration = Duration::from_millis(100);
 
 /// What a client has learnt about a cluster, and its connections to it.
 #[derive(Debug)]
@@ -21,6 +26,7 @@ pub(crate) struct Cluster {
 struct Known {
     addresses: HashMap<i32, Str>,
     topics: HashMap<Str, Topic>,
+    coordinators: HashMap<Str, Str>,
     connections: HashMap<(Str, Lane), Connection>,
 }
 
@@ -44,6 +50,21 @@ pub(crate) struct Route {
     pub(crate) leader: Connection,
 }
 
+/// The ways to many partitions.
+#[derive(Default)]
+pub(crate) struct Routes {
+    /// By the leader's address, and then by topic.
+    pub(crate) leaders: BTreeMap<Str, BTreeMap<Str, Led>>,
+    /// Those whose leader is not known.
+    pub(crate) lost: Vec<(TopicPartition, Error)>,
+}
+
+/// The partitions of one topic that share a leader.
+pub(crate) struct Led {
+    pub(crate) id: TopicId,
+    pub(crate) partitions: Vec<i32>,
+}
+
 impl Cluster {
     pub(crate) fn new(bootstrap: &str, config: Config) -> Self {
         let bootstrap = bootstrap.split(',').map(|address| address.trim().into()).collect();
@@ -62,38 +83,122 @@ impl Cluster {
             let learnt = known.addresses.values().filter(|a| !self.bootstrap.contains(a));
             candidates.extend(learnt.cloned());
         }
-        let mut outcome = self.connection(candidates[0].clone(), Lane::Prompt).await;
-        for address in candidates.into_iter().skip(1) {
-            if outcome.is_err() {
-                outcome = self.connection(address, Lane::Prompt).await.or(outcome);
-            }
+        // The attempts overlap, so that a host that is silent does not hide those after it.
+        let mut attempts = JoinSet::new();
+        for (place, address) in (0..).zip(candidates) {
+            let config = self.config.clone();
+            attempts.spawn(async move {
+                if place > 0 {
+                    tokio::time::sleep(HEAD_START * place).await;
+                }
+                (place, Connection::open_with(address, &config).await)
+            });
         }
-        outcome
+        let mut failures = BTreeMap::new();
+        while let Some(Ok((place, outcome))) = attempts.join_next().await {
+            match outcome {
+                Ok(opened) => return Ok(self.keep(opened, Lane::Prompt)),
+                Err(error) => failures.insert(place, error),
+            };
+        }
+        Err(failures.into_values().next().unwrap_or(Error::Unexpected("was cut off by a shutdown")))
     }
 
-    /// A connection to the broker that takes admin requests.
-    pub(crate) async fn controller(&self) -> Result<Connection> {
-        let id = self.metadata(Some(&[])).await?.controller_id;
-        let address = self.known.lock().addresses.get(&id).cloned();
+    /// A connection to the broker that `target` stands for now.
+    pub(crate) async fn reach(&self, target: Target<'_>) -> Result<Connection> {
+        let address = match target {
+            Target::AnyBroker => None,
+            Target::Coordinator(group) => Some(self.coordinator(group).await?),
+            Target::Controller => {
+                let id = self.describe(Some(&[]), false).await?.controller_id;
+                self.known.lock().addresses.get(&id).cloned()
+            }
+            Target::Broker(id) => {
+                self.describe(Some(&[]), false).await?;
+                let address = self.known.lock().addresses.get(&id).cloned();
+                let (subject, code) =
+                    (format!("cannot find broker {id}"), ErrorCode::BROKER_NOT_AVAILABLE);
+                Some(address.ok_or(Error::Refused { subject, code, message: None })?)
+            }
+        };
         match address {
             Some(address) => self.connection(address, Lane::Prompt).await,
             None => self.any_broker().await,
         }
     }
 
+    /// The address of a group's coordinator, asking the cluster only if it is not known.
+    pub(crate) async fn coordinator(&self, group: &str) -> Result<Str> {
+        if let Some(known) = self.known.lock().coordinators.get(group) {
+            return Ok(known.clone());
+        }
+        let request = FindCoordinatorRequest::default().key(group).coordinator_keys([group]);
+        let mut answer = self.any_broker().await?.call(&request).await?;
+        let (code, message, found) = match answer.coordinators.pop() {
+            Some(one) => (one.error_code, one.error_message, address(&one.host, one.port)),
+            None => (answer.error_code, answer.error_message, address(&answer.host, answer.port)),
+        };
+        Error::check(code, message, || format!("cannot find the coordinator of group {group}"))?;
+        self.known.lock().coordinators.insert(group.into(), found.clone());
+        Ok(found)
+    }
+
+    pub(crate) fn forget_coordinator(&self, group: &str) {
+        self.known.lock().coordinators.remove(group);
+    }
+
     /// Finds a partition's leader, asking the cluster only if it is not known.
     pub(crate) async fn route(&self, topic: &str, partition: i32, lane: Lane) -> Result<Route> {
-        let subject = || format!("cannot find the leader of {topic}-{partition}");
         let mut leader = self.known.lock().leader(topic, partition);
         if leader.is_err() {
-            for described in self.metadata(Some(&[topic])).await?.topics {
-                check(described.error_code, None, subject)?;
+            for described in self.describe(Some(&[topic]), false).await?.topics {
+                described
+                    .error_code
+                    .into_result()
+                    .map_err(|code| no_leader(topic, partition, code))?;
             }
             leader = self.known.lock().leader(topic, partition);
         }
-        let (topic_id, address) =
-            leader.map_err(|code| Error::Refused { subject: subject(), code, message: None })?;
+        let (topic_id, address) = leader.map_err(|code| no_leader(topic, partition, code))?;
         Ok(Route { topic_id, leader: self.connection(address, lane).await? })
+    }
+
+    /// Sorts partitions by their leaders, as far as those are known.
+    pub(crate) fn routes<'a>(
+        &self,
+        partitions: impl IntoIterator<Item = &'a TopicPartition>,
+    ) -> Routes {
+        let (known, mut routes) = (self.known.lock(), Routes::default());
+        for each @ TopicPartition { topic, partition } in partitions {
+            match known.leader(topic, *partition) {
+                Ok((id, address)) => {
+                    let topics = routes.leaders.entry(address).or_default();
+                    let led =
+                        topics.entry(topic.clone()).or_insert(Led { id, partitions: Vec::new() });
+                    led.partitions.push(*partition);
+                }
+                Err(code) => routes.lost.push((each.clone(), no_leader(topic, *partition, code))),
+            }
+        }
+        routes
+    }
+
+    /// Like [`routes`](Self::routes), but it asks the cluster about those that are not known.
+    pub(crate) async fn find_routes<'a>(
+        &self,
+        partitions: impl IntoIterator<Item = &'a TopicPartition> + Copy,
+    ) -> Result<Routes> {
+        let routes = self.routes(partitions);
+        let topics: BTreeSet<_> = routes.lost.iter().map(|(lost, _)| lost.topic.as_str()).collect();
+        if topics.is_empty() {
+            return Ok(routes);
+        }
+        let described = self.describe(Some(&Vec::from_iter(topics)), false).await?.topics;
+        for topic in described.into_iter().filter(|topic| !topic.error_code.is_retriable()) {
+            let subject = || format!("cannot describe {}", topic.name.unwrap_or_default());
+            Error::check(topic.error_code, None, subject)?;
+        }
+        Ok(self.routes(partitions))
     }
 
     /// Makes the next request for this topic look up its leaders again.
@@ -102,27 +207,43 @@ impl Cluster {
     }
 
     /// Asks about some topics, or all, and remembers the answer.
-    pub(crate) async fn metadata(&self, topics: Option<&[&str]>) -> Result<MetadataResponse> {
-        let mut request = MetadataRequest::default().allow_auto_topic_creation(false);
+    pub(crate) async fn describe(
+        &self,
+        topics: Option<&[&str]>,
+        may_create: bool,
+    ) -> Result<MetadataResponse> {
+        let mut request = MetadataRequest::default().allow_auto_topic_creation(may_create);
         request.topics = topics
             .map(|names| names.iter().map(|&name| RequestTopic::default().name(name)).collect());
         let response = self.any_broker().await?.call(&request).await?;
-        check(response.error_code, None, || "cannot describe the cluster".to_owned())?;
+        Error::check(response.error_code, None, || "cannot describe the cluster".to_owned())?;
         self.known.lock().learn(&response);
         Ok(response)
     }
 
-    async fn connection(&self, address: Str, lane: Lane) -> Result<Connection> {
+    pub(crate) async fn call<R: Request>(
+        &self,
+        address: Str,
+        lane: Lane,
+        request: &R,
+    ) -> Result<R::Response> {
+        self.connection(address, lane).await?.call(request).await
+    }
+
+    pub(crate) async fn connection(&self, address: Str, lane: Lane) -> Result<Connection> {
         let key = (address, lane);
         if let Some(open) = self.known.lock().connections.get(&key).filter(|c| !c.is_closed()) {
             return Ok(open.clone());
         }
-        let opened = Connection::open_with(&key.0, &self.config).await?;
-        // If another call connected meanwhile, use that one: requests keep their order only on
-        // a single connection.
+        Ok(self.keep(Connection::open_with(&key.0, &self.config).await?, lane))
+    }
+
+    /// If another call connected meanwhile, its connection is the one to use: requests keep their
+    /// order only on a single connection.
+    fn keep(&self, opened: Connection, lane: Lane) -> Connection {
         let mut known = self.known.lock();
         known.connections.retain(|_, connection| !connection.is_closed());
-        Ok(known.connections.entry(key).or_insert(opened).clone())
+        known.connections.entry((opened.address().into(), lane)).or_insert(opened).clone()
     }
 }
 
@@ -148,6 +269,11 @@ impl Known {
             }
         }
     }
+}
+
+fn no_leader(topic: &str, partition: i32, code: ErrorCode) -> Error {
+    let subject = format!("cannot find the leader of {topic}-{partition}");
+    Error::Refused { subject, code, message: None }
 }
 
 fn address(host: &str, port: i32) -> Str {

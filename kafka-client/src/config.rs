@@ -18,6 +18,14 @@ pub struct Config {
     pub max_in_flight: usize,
     /// The largest answer that is accepted.
     pub max_response_bytes: usize,
+    /// How long a call that retries goes on after its first failure.
+    pub retry_timeout: Duration,
+    /// How often it tries again within that time.
+    pub max_retries: u32,
+    /// The pause before the first retry. It doubles up to a second.
+    pub retry_backoff: Duration,
+    /// How soon a producer or a group notices that a topic has gained partitions.
+    pub metadata_max_age: Duration,
 }
 
 impl Default for Config {
@@ -28,6 +36,10 @@ impl Default for Config {
             request_timeout: Duration::from_secs(60),
             max_in_flight: 256,
             max_response_bytes: 100 << 20,
+            retry_timeout: Duration::from_secs(30),
+            max_retries: u32::MAX,
+            retry_backoff: Duration::from_millis(50),
+            metadata_max_age: Duration::from_secs(5),
         }
     }
 }

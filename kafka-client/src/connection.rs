@@ -16,7 +16,6 @@ use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use crate::driver::{Driver, Outgoing, Waiter};
-use crate::error::check;
 use crate::{Config, Error, Result};
 
 /// A pipelined connection, on which any request can be sent at any version.
@@ -92,7 +91,7 @@ impl Connection {
             let version = self.version(ApiKey::ApiVersions).unwrap_or(0);
             self.offer = self.call_at(version, &request).await?.into();
         }
-        check(self.offer.error_code, None, || format!("cannot talk to {}", self.address()))
+        Error::check(self.offer.error_code, None, || format!("cannot talk to {}", self.address()))
     }
 
     /// The broker's address.

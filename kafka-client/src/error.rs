@@ -63,9 +63,25 @@ pub enum Error {
     /// A fetched batch is damaged.
     #[error("cannot read a fetched batch: {0}")]
     Batch(#[from] BatchError),
+    /// Records cannot be made into a batch.
+    #[error("cannot build a batch: {0}")]
+    Build(BatchError),
 }
 
 impl Error {
+    pub(crate) const MISCOUNTED: Self =
+        Self::Unexpected("does not have one entry for each that was asked for");
+
+    /// Turns an error code from a response into [`Error::Refused`].
+    pub fn check(
+        code: ErrorCode,
+        message: Option<Str>,
+        subject: impl FnOnce() -> String,
+    ) -> Result<()> {
+        let message = message.filter(|message| !message.is_empty());
+        code.into_result().map_err(|code| Self::Refused { subject: subject(), code, message })
+    }
+
     /// The error code, if the broker answered with one.
     pub fn code(&self) -> Option<ErrorCode> {
         match self {
@@ -82,13 +98,4 @@ impl Error {
             _ => false,
         }
     }
-}
-
-/// Turns an error code from a response into [`Error::Refused`].
-pub(crate) fn check(
-    code: ErrorCode,
-    message: Option<Str>,
-    subject: impl FnOnce() -> String,
-) -> Result<()> {
-    code.into_result().map_err(|code| Error::Refused { subject: subject(), code, message })
 }

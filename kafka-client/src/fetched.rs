@@ -1,11 +1,13 @@
 //! What a fetch brings.
 
-use kafka_proto::messages::fetch::ResponsePartition;
-use kafka_proto::record::{Batch, Batches, Record};
+use std::collections::HashSet;
 
-use crate::Result;
+use kafka_proto::messages::fetch::{AbortedTransaction, ResponsePartition};
+use kafka_proto::record::{Batch, Batches, Outcome, Record};
 
-/// The result of one [`Client::fetch`](crate::Client::fetch).
+use crate::{Isolation, Result};
+
+/// What one fetch found in one partition.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Fetched {
@@ -15,13 +17,22 @@ pub struct Fetched {
     pub next_offset: i64,
     /// The offset after the partition's last committed record.
     pub high_watermark: i64,
-    from_offset: i64,
+    /// The offset that was asked for.
+    pub from_offset: i64,
 }
 
 impl Fetched {
-    pub(crate) fn new(from_offset: i64, answer: ResponsePartition) -> Result<Self> {
-        let batches = Batches::new(answer.records.into_bytes()).collect::<Result<Vec<_>, _>>()?;
+    pub(crate) fn new(
+        from_offset: i64,
+        answer: ResponsePartition,
+        isolation: Isolation,
+    ) -> Result<Self> {
+        let mut batches =
+            Batches::new(answer.records.into_bytes()).collect::<Result<Vec<_>, _>>()?;
         let next_offset = batches.last().map_or(from_offset, |last| last.header().next_offset());
+        if isolation == Isolation::ReadCommitted {
+            batches = without_aborted(batches, answer.aborted_transactions.unwrap_or_default())?;
+        }
         Ok(Self { batches, next_offset, high_watermark: answer.high_watermark, from_offset })
     }
 
@@ -38,4 +49,28 @@ impl Fetched {
         }
         Ok(())
     }
+}
+
+/// The broker sends aborted batches too, with a list of where their transactions began.
+fn without_aborted(
+    batches: Vec<Batch>,
+    mut aborted: Vec<AbortedTransaction>,
+) -> Result<Vec<Batch>> {
+    aborted.sort_by_key(|transaction| transaction.first_offset);
+    let mut ahead = aborted.into_iter().peekable();
+    let mut aborting = HashSet::new();
+    let mut kept = Vec::with_capacity(batches.len());
+    for batch in batches {
+        let header = batch.header();
+        while let Some(begun) = ahead.next_if(|next| next.first_offset <= header.last_offset()) {
+            aborting.insert(begun.producer_id);
+        }
+        if batch.marker()?.is_some_and(|marker| marker.outcome == Outcome::Abort) {
+            aborting.remove(&header.producer.id);
+        }
+        if !(header.attributes.is_transactional() && aborting.contains(&header.producer.id)) {
+            kept.push(batch);
+        }
+    }
+    Ok(kept)
 }

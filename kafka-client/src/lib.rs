@@ -1,7 +1,10 @@
 //! A small asynchronous Kafka client over `kafka-proto`.
 //!
 //! [`Client`] has the everyday calls and finds the right broker for each. Below it, a
-//! [`Connection`] sends any request at any version, many at a time.
+//! [`Connection`] sends any request at any version, many at a time. Above it, a [`Producer`]
+//! batches records, a [`Reader`] follows partitions, and a [`Member`] takes part in a group. These
+//! three retry as the client's [`Config`] says, and open every socket through
+//! [`Connection::open_with`].
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -29,9 +32,20 @@ mod connection;
 mod driver;
 mod error;
 mod fetched;
+mod member;
+mod offsets;
+mod partition;
+mod producer;
+mod reader;
+mod retry;
 
-pub use client::Client;
+pub use client::{Client, Target};
 pub use config::Config;
 pub use connection::{Connection, Pending};
 pub use error::{Error, Result};
 pub use fetched::Fetched;
+pub use member::{GroupProtocol, Handover, Marks, Member, MemberConfig, Rebalance};
+pub use offsets::{Committed, Isolation, Place};
+pub use partition::TopicPartition;
+pub use producer::{Acks, Producer, ProducerConfig, Progress};
+pub use reader::Reader;
