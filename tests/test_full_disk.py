@@ -11,9 +11,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from confluent_kafka import KafkaError, Producer
+from confluent_kafka import KafkaError, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from harness import consume, create_topic, wait_until
+from harness.clients import produce
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" and not os.environ.get("CI"), reason="needs Linux's namespaces"
@@ -26,7 +28,7 @@ SETTINGS = {"index.interval.bytes": 1}
 def disk(processes):
     mount_point = processes.new_directory("disk")
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    script = 'mount -t tmpfs -o size=8m tmpfs "$0" && echo mounted && exec sleep 600'
+    script = 'mount -t tmpfs -o size=9m tmpfs "$0" && echo mounted && exec sleep 600'
     holder = processes.start(
         "disk", ["unshare", "--mount", *as_root, "sh", "-c", script, mount_point]
     )
@@ -119,5 +121,39 @@ def test_a_broker_that_fills_the_disk_itself_keeps_all_it_acknowledged(amphour, 
     assert writer.write(2000) == KafkaError.KAFKA_STORAGE_ERROR
     assert writer.count > 900
     writer.assert_all_is_served()
+    broker.kill_and_restart()
+    writer.assert_all_is_served()
+
+
+def shorten_retention(admin):
+    entry = ConfigEntry("retention.ms", "1", incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("topic", "old", incremental_configs=[entry])
+    return admin.incremental_alter_configs([topic])
+
+
+REMEDIES = {
+    "delete the topic": lambda admin: admin.delete_topics(["old"]),
+    "delete records": lambda admin: admin.delete_records([TopicPartition("old", 0, 300)]),
+    "shorten retention": shorten_retention,
+}
+
+
+@pytest.mark.parametrize("remedy", REMEDIES)
+def test_an_operator_can_free_a_full_disk_through_the_broker(amphour, disk, remedy):
+    quick = ["initial.task.delay", "retention.check.interval", "segment.delete.delay"]
+    broker = amphour.serve(data_dir=disk / "data", settings={f"log.{q}.ms": 50 for q in quick})
+    create_topic(broker.kafka, "orders")
+    # Padded, so that no change to the topic fits into the last page of the metadata log.
+    create_topic(broker.kafka, "old", settings={"retention.bytes": "1000000000".zfill(5000)})
+    produce(broker.kafka, "old", [(0, "key", value(offset)) for offset in range(300)])
+    reserve, writer = disk / "data/.reserve", Writer(broker)
+    fill(disk)
+    assert writer.write() == KafkaError.KAFKA_STORAGE_ERROR
+
+    admin = AdminClient({"bootstrap.servers": broker.kafka})
+    [outcome] = REMEDIES[remedy](admin).values()
+    outcome.result(90)
+    wait_until(lambda: writer.write(50) is None, "writes to work again")
+    wait_until(lambda: reserve.stat().st_blocks * 512 == 1 << 20, "the reserve to be whole again")
     broker.kill_and_restart()
     writer.assert_all_is_served()

@@ -10,6 +10,7 @@ use crate::identity::Identity;
 use crate::metadata::{self, MetadataStore};
 use crate::metrics::Metrics;
 use crate::producer_ids::ProducerIds;
+use crate::reserve::Reserve;
 use crate::status::Errands;
 use crate::topics::{self, Topics};
 use crate::transactions::Transactions;
@@ -27,6 +28,7 @@ pub struct Broker {
     pub(crate) transactions: Transactions,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) errands: Errands,
+    pub(crate) reserve: Option<Arc<Reserve>>,
     producer_ids: ProducerIds,
 }
 
@@ -62,6 +64,7 @@ impl Broker {
         let producer_ids = ProducerIds::load(&metadata)
             .map_err(|reason| OpenError::file(config.data_dir.join(name.to_string()), reason))?;
         let (groups, transactions) = (Coordinator::new(&config), Transactions::new(&config));
+        let reserve = config.reserve_room.then(|| Reserve::take(&config));
         Ok(Arc::new(Self {
             config,
             identity,
@@ -72,6 +75,7 @@ impl Broker {
             transactions,
             metrics,
             errands: Errands::default(),
+            reserve,
             producer_ids,
         }))
     }

@@ -20,6 +20,9 @@ pub struct Config {
     pub durability: Durability,
     /// Kafka's broker settings.
     pub settings: Settings,
+    /// Whether to keep 1 MiB of the disk back, so that topics and records can still be deleted and
+    /// settings changed when the rest is full.
+    pub reserve_room: bool,
     /// The file layer.
     pub fs: Arc<dyn FileSystem>,
     /// The source of record times and of ages.
@@ -35,6 +38,7 @@ impl Config {
             data_dir: data_dir.into(),
             durability: Durability::Disk,
             settings: Settings::default(),
+            reserve_room: false,
             fs: Arc::new(OsFileSystem::new()),
             clock: Arc::new(SystemClock),
             interceptor: None,

@@ -61,7 +61,7 @@ impl Broker {
             return Ok(());
         }
 
-        self.metadata.write(&changes)?;
+        self.with_room(|| self.metadata.write(&changes))?;
         warn_of_no_effect(resource, &values);
         affected.into_iter().zip(configs).try_for_each(|((topic, definition), config)| {
             self.topics.reconfigure(&topic, definition, config)

@@ -25,7 +25,7 @@ pub(super) async fn handle(
             ResponseTopic::default().name(topic.name.clone()).partitions(partitions)
         }))
     };
-    cx.broker.blocking(answer).await
+    cx.broker.blocking(move |broker| broker.with_room(|| answer(broker))).await
 }
 
 fn delete(broker: &Broker, name: &str, asked: &RequestPartition) -> Result<i64, ErrorCode> {

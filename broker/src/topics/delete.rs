@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kafka_proto::TopicId;
 use log_store::Log;
 
-use super::{Definition, is_internal};
+use super::{Definition, Topic, is_internal};
 use crate::error::refuse;
 use crate::{Broker, Refusal};
 
@@ -20,24 +20,29 @@ impl Broker {
             if is_internal(name) {
                 refuse!(INVALID_REQUEST, "topic {name} is internal, and cannot be deleted");
             }
-            // From this write on the topic is gone: if we crash, the next start does the rest.
-            let doomed = Definition { deleted: true, ..topic.definition.clone() };
-            broker.metadata.write(&[Definition::change(name, Some(&doomed))])?;
-            broker.topics.remove(&topic);
-
-            let logs: Vec<Log> = topic.partitions.iter().map(|p| p.log().clone()).collect();
-            let removed = broker.store.delete(&logs).map_err(Refusal::from);
-            topic.partitions.iter().for_each(|partition| partition.wake_watchers());
-            match removed.and_then(|()| broker.metadata.write(&[Definition::change(name, None)])) {
-                Ok(()) => tracing::info!("topic {name} is deleted"),
-                Err(refusal) => tracing::warn!(
-                    "topic {name} is deleted, but its files stay until the next start: {refusal}"
-                ),
-            }
-            Ok(())
+            broker.with_room(|| broker.erase(&topic))
         })
         .await?;
         self.drop_offsets_of(topic.name(), id).await;
+        Ok(())
+    }
+
+    fn erase(&self, topic: &Topic) -> Result<(), Refusal> {
+        let name = topic.name();
+        // From this write on the topic is gone: if we crash, the next start does the rest.
+        let doomed = Definition { deleted: true, ..topic.definition.clone() };
+        self.metadata.write(&[Definition::change(name, Some(&doomed))])?;
+        self.topics.remove(topic);
+
+        let logs: Vec<Log> = topic.partitions.iter().map(|p| p.log().clone()).collect();
+        let removed = self.store.delete(&logs).map_err(Refusal::from);
+        topic.partitions.iter().for_each(|partition| partition.wake_watchers());
+        match removed.and_then(|()| self.metadata.write(&[Definition::change(name, None)])) {
+            Ok(()) => tracing::info!("topic {name} is deleted"),
+            Err(refusal) => tracing::warn!(
+                "topic {name} is deleted, but its files stay until the next start: {refusal}"
+            ),
+        }
         Ok(())
     }
 }
