@@ -1,7 +1,8 @@
 //! A Kafka broker with a built-in AMPS bridge.
 //!
 //! A [`Server`] is what `amphour serve` runs: the broker, the connectors that feed it, and the
-//! HTTP port that manages them. For a durable log with no server, use the `log-store` crate.
+//! HTTP port that manages them. In a test, use [`testing::TestBroker`]. For a durable log with no
+//! server, use the `log-store` crate.
 //!
 //! ```
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -16,8 +17,11 @@ mod connector_store;
 #[cfg(feature = "http")]
 mod http;
 mod local_partitions;
+mod node;
+mod ports;
 mod server;
+pub mod testing;
 
-pub use broker::{Address, Durability, Settings};
+pub use broker::{Address, Durability, NewTopic, Settings};
 pub use connector_store::environment as connector_environment;
 pub use server::{Server, ServerConfig, ServerError};

@@ -1,4 +1,4 @@
-//! Starting and stopping the broker, the connectors and the HTTP port, in the right order.
+//! The server as an embedder sees it: what it is started with, and how it ends.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -6,20 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bridge::config::{Checked, Providers};
-use bridge::source::Context;
 use bridge::worker::{Worker, WorkerError};
-use broker::{Address, Broker, Listener, OpenError};
-use tokio::net::{TcpListener, TcpSocket};
-use tokio_util::sync::{CancellationToken, DropGuard};
-use tokio_util::task::TaskTracker;
+use broker::{Address, Broker, NewTopic, OpenError, Refusal};
 
-use crate::connector_store::{self, ConnectorStore};
-use crate::local_partitions::LocalPartitions;
-
-/// Room for every client to reconnect at once after a restart. The kernel may allow less.
-const BACKLOG: u32 = 4096;
+use crate::node::Node;
+use crate::ports::Ports;
 
 /// What a [`Server`] is started with.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct ServerConfig {
     /// The data directory, the durability and Kafka's broker settings.
@@ -27,7 +21,12 @@ pub struct ServerConfig {
     /// Where Kafka clients connect. Port 0 picks a free one.
     pub listen: Address,
     /// What clients are told to connect to. Without it, each is told the address that it reached.
+    /// Port 0 stands for the one that is bound.
     pub advertise: Option<Address>,
+    /// More pairs of `listen` and `advertise`, for clients that come by other networks.
+    pub more_listeners: Vec<(Address, Option<Address>)>,
+    /// Topics to create, unless they exist, before any client or connector can.
+    pub topics: Vec<NewTopic>,
     /// Where the Connect REST API is served, if anywhere.
     #[cfg(feature = "http")]
     pub http: Option<Address>,
@@ -44,6 +43,8 @@ impl ServerConfig {
             broker: broker::Config::new(data_dir),
             listen: SocketAddr::from(([127, 0, 0, 1], 0)).into(),
             advertise: None,
+            more_listeners: Vec::new(),
+            topics: Vec::new(),
             #[cfg(feature = "http")]
             http: None,
             connectors: Vec::new(),
@@ -69,6 +70,14 @@ pub enum ServerError {
     /// The data directory cannot be opened.
     #[error(transparent)]
     Open(#[from] OpenError),
+    /// One of the topics to start with cannot be created.
+    #[error("cannot create topic {name}: {cause}")]
+    Topic {
+        /// The topic.
+        name: String,
+        /// Why not.
+        cause: Refusal,
+    },
     /// The connectors cannot be started.
     #[error(transparent)]
     Connectors(#[from] WorkerError),
@@ -92,94 +101,50 @@ fn explain(cause: &io::Error, flag: &str) -> String {
 ///
 /// End it with [`shutdown`](Self::shutdown). Dropping it only closes the ports.
 pub struct Server {
-    broker: Arc<Broker>,
-    worker: Worker,
-    kafka_address: SocketAddr,
-    http_address: Option<SocketAddr>,
-    ports: TaskTracker,
-    close_ports: DropGuard,
+    node: Node,
+    ports: Ports,
 }
 
 impl Server {
     /// Recovers the data directory and starts serving. When it returns, requests will succeed.
     pub async fn start(config: ServerConfig) -> Result<Self, ServerError> {
         // The ports come first, so that a start that cannot work leaves the disk alone.
-        let (kafka, kafka_address) = listen(&config.listen, "--listen").await?;
-        #[cfg(feature = "http")]
-        let (http, http_address) = match &config.http {
-            Some(address) => Some(listen(address, "--http").await?).unzip(),
-            None => (None, None),
-        };
-        #[cfg(not(feature = "http"))]
-        let http_address = None;
-
-        let opening = tokio::task::spawn_blocking(|| Broker::open(config.broker));
-        let broker =
-            opening.await.unwrap_or_else(|task| std::panic::resume_unwind(task.into_panic()))?;
-
-        // The connectors read records that retention could remove, so they start before `serve`.
-        let broker::Config { data_dir, fs, clock, .. } = broker.config();
-        let partitions = Arc::new(LocalPartitions::new(Arc::clone(&broker)));
-        let context = Context::new(partitions, Arc::clone(fs), Arc::clone(clock));
-        let store = Arc::new(ConnectorStore::new(Arc::clone(&broker)));
-        let mut environment = connector_store::environment(data_dir);
-        environment.providers = config.providers;
-        let worker = Worker::start(context, store, environment, config.connectors).await?;
-
-        let (ports, closing) = (TaskTracker::new(), CancellationToken::new());
-        let listener = Listener::new(kafka, config.advertise);
-        ports.spawn(broker.serve(listener, closing.clone().cancelled_owned())?);
-        #[cfg(feature = "http")]
-        if let Some(http) = http {
-            ports.spawn(crate::http::serve(http, broker.clone(), worker.clone(), closing.clone()));
-        }
-        ports.close();
-        let close_ports = closing.drop_guard();
-        Ok(Self { broker, worker, kafka_address, http_address, ports, close_ports })
+        let (ports, listeners) = Ports::bind(&config).await?;
+        let node = Node::start(config, listeners).await?;
+        ports.show(&node.broker, &node.worker);
+        Ok(Self { node, ports })
     }
 
-    /// The Kafka port, as it was bound.
+    /// The first Kafka port, as it was bound.
     pub fn kafka_address(&self) -> SocketAddr {
-        self.kafka_address
+        self.ports.kafka[0]
+    }
+
+    /// Every Kafka port, as it was bound.
+    pub fn kafka_addresses(&self) -> &[SocketAddr] {
+        &self.ports.kafka
     }
 
     /// The HTTP port, as it was bound.
     pub fn http_address(&self) -> Option<SocketAddr> {
-        self.http_address
+        self.ports.http_address()
     }
 
     /// The topics, for use without a socket.
     pub fn broker(&self) -> &Arc<Broker> {
-        &self.broker
+        &self.node.broker
     }
 
     /// The connectors.
     pub fn worker(&self) -> &Worker {
-        &self.worker
+        &self.node.worker
     }
 
     /// Checkpoints the connectors, answers the requests in progress, and syncs everything.
     pub async fn shutdown(self) -> Result<(), ServerError> {
-        self.worker.shutdown().await;
-        drop(self.close_ports);
-        self.ports.wait().await;
-        self.broker.close().await.map_err(ServerError::Close)
+        self.ports.show_phase("stopping");
+        let stopped = self.node.shutdown().await;
+        self.ports.close().await;
+        stopped
     }
-}
-
-async fn listen(
-    address: &Address,
-    flag: &'static str,
-) -> Result<(TcpListener, SocketAddr), ServerError> {
-    let bound = async {
-        let found = tokio::net::lookup_host((address.host.as_str(), address.port)).await?;
-        let found = found.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::AddrNotAvailable)?;
-        let socket = if found.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
-        // A restart must not wait for its predecessor's connections to time out.
-        socket.set_reuseaddr(true)?;
-        socket.bind(found)?;
-        let listener = socket.listen(BACKLOG)?;
-        listener.local_addr().map(|bound| (listener, bound))
-    };
-    bound.await.map_err(|cause| ServerError::Listen { address: address.clone(), flag, cause })
 }

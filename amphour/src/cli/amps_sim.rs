@@ -42,10 +42,14 @@ pub(crate) struct Args {
     ready_file: Option<PathBuf>,
 
     #[command(flatten)]
+    parent: super::parent::Args,
+
+    #[command(flatten)]
     feeds: feed::Args,
 }
 
 pub(crate) fn run(args: Args) -> Result<(), Failure> {
+    let orphaned = args.parent.orphaned();
     let config = args.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
     let feeds = args.feeds.open()?;
     let (simulator, replica) = match args.replica {
@@ -96,6 +100,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
 
         tokio::select! {
             () = interrupted => Ok(()),
+            () = orphaned => Ok(()),
             Some(error) = failures.recv() => Err(error.into()),
         }
     })

@@ -8,6 +8,7 @@ mod demo;
 mod failure;
 mod log;
 mod logging;
+mod parent;
 mod probe;
 mod serve;
 

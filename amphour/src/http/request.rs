@@ -39,19 +39,21 @@ impl<S: Sync> FromRequest<S> for JsonBody {
             let message = "the body must be JSON; send the header Content-Type: application/json";
             return Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
         }
-        match tokio::time::timeout(BODY_TIMEOUT, to_bytes(request.into_body(), MAX_FILE_BYTES))
-            .await
-        {
-            Ok(Ok(bytes)) => Ok(Self(bytes)),
-            Ok(Err(_)) => Err(ApiError::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                "the body is cut short or over the limit of 1 MiB",
-            )),
-            Err(_) => Err(ApiError::new(
-                StatusCode::REQUEST_TIMEOUT,
-                "the body did not arrive within 30 seconds",
-            )),
-        }
+        read_body(request, MAX_FILE_BYTES).await.map(Self)
+    }
+}
+
+pub(super) async fn read_body(request: Request, max_bytes: usize) -> Result<Bytes, ApiError> {
+    match tokio::time::timeout(BODY_TIMEOUT, to_bytes(request.into_body(), max_bytes)).await {
+        Ok(Ok(bytes)) => Ok(bytes),
+        Ok(Err(_)) => Err(ApiError::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format_args!("the body is cut short or over the limit of {} MiB", max_bytes >> 20),
+        )),
+        Err(_) => Err(ApiError::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "the body did not arrive within 30 seconds",
+        )),
     }
 }
 

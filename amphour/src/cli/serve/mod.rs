@@ -1,5 +1,7 @@
 //! `amphour serve`: the broker and its connectors.
 
+mod listeners;
+mod running;
 mod server_properties;
 
 use std::fs::Permissions;
@@ -7,20 +9,22 @@ use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use amphour::{Address, Durability, Server, ServerConfig, Settings};
+use amphour::{Address, Durability, NewTopic, ServerConfig, Settings};
 use anyhow::Context;
 use bridge::config::{Providers, check_files};
-use platform::{FileSystem, OsFileSystem};
+use platform::{FileSystem, ScratchFileSystem};
 use rustix::process::{Resource, Rlimit};
 use sd_notify::NotifyState;
 
+use self::listeners::ClientListener;
+use self::running::Running;
 use self::server_properties::ServerProperties;
 use super::Failure;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
     amphour serve source.json\n  \
-    amphour serve --ephemeral --listen 127.0.0.1:0 --ready-file ready.json\n  \
+    amphour serve --ephemeral --listen 127.0.0.1:0 --topic orders:3 --ready-file ready.json\n  \
     amphour serve --data-dir /var/lib/amphour --set num.partitions=6")]
 pub(crate) struct Args {
     /// Connectors to run: Kafka Connect's JSON, flat JSON or .properties
@@ -31,16 +35,18 @@ pub(crate) struct Args {
     #[arg(long, env = "AMPHOUR_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
 
-    /// Use a temporary directory that is removed on exit; the defaults become `--durability os` and
-    /// a free HTTP port
+    /// Use a temporary directory that is removed on exit, and serve the test controls under /_test/;
+    /// the defaults become `--durability os` and a free HTTP port
     #[arg(long, env = "AMPHOUR_EPHEMERAL", value_parser = clap::builder::BoolishValueParser::new())]
     ephemeral: bool,
 
-    /// Where Kafka clients connect; port 0 picks a free one [default: 127.0.0.1:9092]
-    #[arg(long, env = "AMPHOUR_LISTEN", value_name = "HOST:PORT")]
-    listen: Option<Address>,
+    /// Where Kafka clients connect, and optionally what they are told to connect to; port 0 picks
+    /// a free one; repeat the flag for more listeners [default: 127.0.0.1:9092]
+    #[arg(long, env = "AMPHOUR_LISTEN", value_name = "HOST:PORT[=ADVERTISED]")]
+    #[arg(value_delimiter = ',', value_parser = listeners::parse)]
+    listen: Vec<ClientListener>,
 
-    /// What clients are told to connect to [default: the address that each client reached]
+    /// What the first listener's clients are told to connect to [default: the address that each client reached]
     #[arg(long, env = "AMPHOUR_ADVERTISE", value_name = "HOST:PORT")]
     advertise: Option<Address>,
 
@@ -62,7 +68,15 @@ pub(crate) struct Args {
     #[arg(long, env = "AMPHOUR_SET", value_name = "KEY=VALUE", value_delimiter = ';', value_parser = setting)]
     set: Vec<(String, String)>,
 
-    /// Written once serving, with the addresses as JSON: {"kafka":"HOST:PORT","http":"HOST:PORT"}
+    /// Create a topic at the start, unless it exists; repeat the flag for more
+    #[arg(long, env = "AMPHOUR_TOPIC", value_name = "NAME[:PARTITIONS]")]
+    #[arg(value_delimiter = ',', value_parser = topic)]
+    topic: Vec<NewTopic>,
+
+    #[command(flatten)]
+    parent: super::parent::Args,
+
+    /// Written once serving, with the addresses as JSON: kafka, http, listeners
     #[arg(long, env = "AMPHOUR_READY_FILE", value_name = "PATH")]
     ready_file: Option<PathBuf>,
 
@@ -100,7 +114,16 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().into(), value.into()))
 }
 
+fn topic(text: &str) -> Result<NewTopic, &'static str> {
+    let Some((name, count)) = text.split_once(':') else { return Ok(NewTopic::new(text)) };
+    let count = count.parse().ok().filter(|&count| count > 0);
+    let mut topic = NewTopic::new(name);
+    topic.partitions = Some(count.ok_or("expected NAME:PARTITIONS, such as orders:3")?);
+    Ok(topic)
+}
+
 pub(crate) fn run(args: Args) -> Result<(), Failure> {
+    let orphaned = args.parent.orphaned();
     if args.ephemeral && args.data_dir.is_some() {
         return Err(Failure::usage("--ephemeral makes its own directory; drop it or --data-dir"));
     }
@@ -113,7 +136,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         let interrupted = super::interrupted()?;
         let data_dir = config.broker.data_dir.clone();
         let is_new = !data_dir.exists();
-        let server = Server::start(config).await?;
+        let server = Running::start(config, args.ephemeral).await?;
         if is_new {
             // It will hold the AMPS passwords of connectors that are made over REST.
             let _ = std::fs::set_permissions(&data_dir, Permissions::from_mode(0o700));
@@ -121,7 +144,10 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         let announced = announce(&server, &data_dir, args.ready_file.as_deref());
         if announced.is_ok() {
             tell_systemd(NotifyState::Ready);
-            interrupted.await;
+            tokio::select! {
+                () = interrupted => {}
+                () = orphaned => {}
+            }
             tell_systemd(NotifyState::Stopping);
             tracing::info!("stopping");
             // It would send whoever reads it next to a port that is closed.
@@ -133,10 +159,10 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
 }
 
 /// A second signal gives up on a clean stop, which a stalled disk could hold up for ever.
-pub(super) async fn shut_down(server: Server) -> Result<(), Failure> {
+pub(super) async fn shut_down(server: impl Into<Running>) -> Result<(), Failure> {
     let interrupted_again = super::interrupted()?;
     tokio::select! {
-        stopped = server.shutdown() => Ok(stopped?),
+        stopped = server.into().shutdown() => Ok(stopped?),
         () = interrupted_again => {
             tracing::warn!("stopping at once; the next start recovers as after a crash");
             std::process::exit(1)
@@ -162,28 +188,14 @@ fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Fail
         None => file.data_dir().map_err(Failure::usage)?.unwrap_or("amphour-data".into()),
     });
 
-    // An address to advertise goes with the listener that it was written for.
-    (config.listen, config.advertise) = match args.listen.clone() {
-        Some(listen) => (listen, args.advertise.clone()),
-        None => match &file.listeners[..] {
-            [] => (loopback(9092), args.advertise.clone()),
-            [one] => (one.listen.clone(), args.advertise.clone().or(one.advertise.clone())),
-            _ => return Err(Failure::usage("listeners has several for clients; keep one")),
-        },
-    };
-    if let Some(address) = &config.advertise
-        && (address.port == 0 || matches!(&*address.host, "0.0.0.0" | "::"))
-    {
-        return Err(Failure::usage(format_args!(
-            "cannot advertise {address}: clients could not connect to it; give their way to this \
-             broker, or leave it out"
-        )));
-    }
+    listeners::choose(&args.listen, &file.listeners, args.advertise.as_ref(), &mut config)?;
+    config.topics = args.topic.clone();
     #[cfg(feature = "http")]
     {
         let default = HttpPort(Some(loopback(if args.ephemeral { 0 } else { 8083 })));
         config.http = args.http.clone().unwrap_or(default).0;
     }
+    config.broker.reserve_room = !args.ephemeral;
     config.broker.durability = match (args.durability, args.ephemeral) {
         (Some(DurabilityArg::Disk), _) | (None, false) => Durability::Disk,
         (Some(DurabilityArg::Os), _) | (None, true) => Durability::Os,
@@ -216,17 +228,19 @@ fn raise_descriptor_limit() {
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-fn announce(server: &Server, data_dir: &Path, ready_file: Option<&Path>) -> anyhow::Result<()> {
-    let (kafka, http) = (server.kafka_address(), server.http_address());
+fn announce(server: &Running, data_dir: &Path, ready_file: Option<&Path>) -> anyhow::Result<()> {
+    let (kafka, http) = server.addresses();
     if let Some(path) = ready_file {
-        let ready = serde_json::json!({ "kafka": kafka, "http": http });
-        OsFileSystem::new()
+        let ready = serde_json::json!({ "kafka": kafka[0], "http": http, "listeners": kafka });
+        // It means nothing once this process has gone, so it is not worth a sync.
+        ScratchFileSystem::new(false)
             .write_atomic(path, format!("{ready}\n").as_bytes())
             .with_context(|| format!("cannot write the ready file {}", path.display()))?;
     }
     let rest = http.map(|http| format!(", REST on http://{http}/")).unwrap_or_default();
-    tracing::info!("ready: Kafka on {kafka}{rest}, data in {}", data_dir.display());
-    if [kafka].into_iter().chain(http).any(|address| !address.ip().is_loopback()) {
+    let ports = kafka.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(" and ");
+    tracing::info!("ready: Kafka on {ports}{rest}, data in {}", data_dir.display());
+    if kafka.iter().chain(&http).any(|address| !address.ip().is_loopback()) {
         tracing::warn!("there is no authentication: whoever can reach these ports has full access");
     }
     Ok(())

@@ -5,6 +5,7 @@ use anyhow::{Context, bail, ensure};
 use properties::Properties;
 
 use super::{list, value};
+use crate::cli::serve::listeners::ClientListener;
 
 /// The keys that are read here.
 pub(super) const KEYS: [&str; 9] = [
@@ -18,12 +19,6 @@ pub(super) const KEYS: [&str; 9] = [
     "listeners",
     "port",
 ];
-
-#[derive(Debug, PartialEq)]
-pub(in crate::cli::serve) struct ClientListener {
-    pub(in crate::cli::serve) listen: Address,
-    pub(in crate::cli::serve) advertise: Option<Address>,
-}
 
 /// The listeners that are not a controller's. A file that says nothing of any address has none,
 /// though Kafka would open its port to the whole network.

@@ -16,7 +16,7 @@ use anyhow::{Context, bail, ensure};
 use bridge::config::Providers;
 use properties::Properties;
 
-use self::listeners::ClientListener;
+use super::listeners::ClientListener;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

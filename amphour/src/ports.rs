@@ -1,0 +1,100 @@
+//! Binding the ports that a server was asked for.
+
+use std::io::ErrorKind;
+use std::net::SocketAddr;
+
+use bridge::worker::Worker;
+use broker::{Address, Broker, Listener};
+use tokio::net::{TcpListener, TcpSocket};
+
+use crate::{ServerConfig, ServerError};
+
+/// Room for every client to reconnect at once after a restart. The kernel may allow less.
+const BACKLOG: u32 = 4096;
+
+/// Where a server listens. The HTTP port is served from the moment that it is bound.
+pub(crate) struct Ports {
+    /// As bound. There is at least one.
+    pub(crate) kafka: Vec<SocketAddr>,
+    #[cfg(feature = "http")]
+    pub(crate) http: Option<crate::http::Port>,
+}
+
+impl Ports {
+    pub(crate) async fn bind(config: &ServerConfig) -> Result<(Self, Vec<Listener>), ServerError> {
+        let (mut kafka, mut listeners) = (Vec::new(), Vec::new());
+        let more = config.more_listeners.iter().map(|(listen, advertise)| (listen, advertise));
+        for (address, advertise) in [(&config.listen, &config.advertise)].into_iter().chain(more) {
+            let (socket, bound) = listen(address, "--listen").await?;
+            let with_port = |Address { host, port }| match port {
+                0 => Address { host, port: bound.port() },
+                _ => Address { host, port },
+            };
+            listeners.push(Listener::new(socket, advertise.clone().map(with_port)));
+            kafka.push(bound);
+        }
+        let ports = Self {
+            #[cfg(feature = "http")]
+            http: match &config.http {
+                Some(address) => {
+                    let (socket, bound) = listen(address, "--http").await?;
+                    Some(crate::http::Port::open(socket, bound, kafka[0]))
+                }
+                None => None,
+            },
+            kafka,
+        };
+        Ok((ports, listeners))
+    }
+}
+
+#[cfg(feature = "http")]
+impl Ports {
+    pub(crate) fn http_address(&self) -> Option<SocketAddr> {
+        self.http.as_ref().map(|port| port.address())
+    }
+
+    pub(crate) fn show(&self, broker: &std::sync::Arc<Broker>, worker: &Worker) {
+        self.http.iter().for_each(|port| port.show(broker, worker));
+    }
+
+    pub(crate) fn show_phase(&self, phase: &'static str) {
+        self.http.iter().for_each(|port| port.show_phase(phase));
+    }
+
+    pub(crate) async fn close(&self) {
+        if let Some(port) = &self.http {
+            port.close().await;
+        }
+    }
+}
+
+#[cfg(not(feature = "http"))]
+impl Ports {
+    pub(crate) fn http_address(&self) -> Option<SocketAddr> {
+        None
+    }
+
+    pub(crate) fn show(&self, _: &std::sync::Arc<Broker>, _: &Worker) {}
+
+    pub(crate) fn show_phase(&self, _: &'static str) {}
+
+    pub(crate) async fn close(&self) {}
+}
+
+async fn listen(
+    address: &Address,
+    flag: &'static str,
+) -> Result<(TcpListener, SocketAddr), ServerError> {
+    let bound = async {
+        let found = tokio::net::lookup_host((address.host.as_str(), address.port)).await?;
+        let found = found.min_by_key(SocketAddr::is_ipv6).ok_or(ErrorKind::AddrNotAvailable)?;
+        let socket = if found.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        // A restart must not wait for its predecessor's connections to time out.
+        socket.set_reuseaddr(true)?;
+        socket.bind(found)?;
+        let listener = socket.listen(BACKLOG)?;
+        listener.local_addr().map(|bound| (listener, bound))
+    };
+    bound.await.map_err(|cause| ServerError::Listen { address: address.clone(), flag, cause })
+}
