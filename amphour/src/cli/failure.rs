@@ -4,6 +4,10 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use platform::escaped;
+
+use super::output::safe_lines;
+
 /// One message and an exit status. `?` turns any error into a failure with status 1.
 #[derive(Debug)]
 pub(crate) struct Failure {
@@ -15,6 +19,13 @@ impl Failure {
     /// The command line or a configuration file is wrong: status 2.
     pub(crate) fn usage(message: impl Display) -> Self {
         Self { error: anyhow::anyhow!("{message:#}"), status: 2 }
+    }
+
+    /// One failure for all of these, if there are any.
+    pub(crate) fn of_all(problems: impl IntoIterator<Item: Display>) -> Result<(), Self> {
+        let lines: Vec<_> =
+            problems.into_iter().map(|p| escaped(&p.to_string()).to_string()).collect();
+        if lines.is_empty() { Ok(()) } else { Err(anyhow::anyhow!(lines.join("\nerror: ")).into()) }
     }
 
     pub(crate) fn report(self) -> ExitCode {
@@ -30,6 +41,11 @@ impl Failure {
             }
         }
         if !super::logging::report_to_collector(&message) {
+            // Our own messages may have several lines. A broker's words get one.
+            let message = match self.error.is::<kafka_client::Error>() {
+                true => escaped(&message).to_string(),
+                false => safe_lines(message),
+            };
             let _ = writeln!(io::stderr(), "error: {message}");
         }
         ExitCode::from(self.status)

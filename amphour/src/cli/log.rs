@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use log_store::inspect::{DumpOptions, Finding, Inspector, Summary};
 
 use super::Failure;
+use super::output::{count, safe_lines};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -148,7 +149,7 @@ fn open(path: &Path, show_progress: bool) -> Result<(Inspector, ProgressBar), Fa
 
 /// A closed pipe must not stop a repair halfway, nor turn a failed check into status 0.
 fn say(line: impl std::fmt::Display) {
-    let _ = writeln!(io::stdout(), "{line}");
+    let _ = writeln!(io::stdout(), "{}", safe_lines(line));
 }
 
 fn checked(summary: &Summary) -> String {
@@ -159,8 +160,4 @@ fn checked(summary: &Summary) -> String {
         (0, _) => format!("checked {records} in {segments}"),
         (logs, _) => format!("checked {records} in {segments} of {}", count(logs, "partition")),
     }
-}
-
-fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

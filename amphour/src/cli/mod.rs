@@ -1,4 +1,4 @@
-//! The command line: one file per command, each with its `Args` and its `run`.
+//! The command line: one module per command, each with its `Args` and its `run`.
 //!
 //! Data goes to standard output and everything else to standard error.
 
@@ -6,21 +6,41 @@ mod amps_sim;
 mod connectors;
 mod demo;
 mod failure;
+mod kafka;
 mod log;
 mod logging;
+mod output;
 mod parent;
-mod probe;
+mod reach;
 mod serve;
+mod spelling;
+mod table;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use failure::Failure;
+use kafka::{consume, groups, produce, topics};
+
+const EXAMPLES: &str = "\
+Examples:
+  amphour demo
+  amphour serve source.json
+  amphour topics --create --topic orders
+  echo hello | amphour produce --topic orders
+  amphour consume --topic orders --from-beginning";
+
+const COMPLETIONS_EXAMPLES: &str = "\
+Examples:
+  source <(amphour completions bash)
+  amphour completions zsh > ~/.zfunc/_amphour
+  amphour completions fish > ~/.config/fish/completions/amphour.fish";
 
 /// A Kafka broker with a built-in AMPS bridge.
 #[derive(Parser)]
-#[command(name = "amphour", version, max_term_width = 100)]
+#[command(name = "amphour", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -34,26 +54,62 @@ enum Command {
     Demo(demo::Args),
     /// Run the AMPS simulator alone
     AmpsSim(amps_sim::Args),
-    /// Check connector files, or try their AMPS servers
+    /// Create, list, describe, alter or delete topics
+    Topics(topics::Args),
+    /// Store each line of standard input as a record
+    Produce(produce::Args),
+    /// Print records
+    Consume(consume::Args),
+    /// List consumer groups, show their lag, reset their offsets or delete them
+    Groups(groups::Args),
+    /// Manage a server's connectors, check connector files, or try their AMPS servers
     Connectors(connectors::Args),
     /// Dump, verify or repair the files of a data directory
     Log(log::Args),
+    /// Print a script that completes amphour's commands in a shell
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 pub(crate) fn main() -> ExitCode {
-    let cli = Cli::parse();
+    spelling::parse().and_then(run).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(cli: Cli) -> Result<(), Failure> {
     logging::start(match &cli.command {
         Command::Serve(args) => args.log_format,
         _ => logging::Format::Text,
     });
-    let outcome: Result<(), Failure> = match cli.command {
+    match cli.command {
         Command::Serve(args) => serve::run(args),
         Command::Demo(args) => demo::run(args),
         Command::AmpsSim(args) => amps_sim::run(args),
+        Command::Topics(args) => run_client(topics::run(args)),
+        Command::Produce(args) => run_client(produce::run(args)),
+        Command::Consume(args) => run_client(consume::run(args)),
+        Command::Groups(args) => run_client(groups::run(args)),
         Command::Connectors(args) => connectors::run(args),
         Command::Log(args) => log::run(args),
-    };
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+        Command::Completions { shell } => {
+            // The generator would panic at a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "amphour", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}
+
+/// Runs a command that talks to a server.
+fn run_client(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // Dropping the runtime would wait for a name lookup that has timed out.
+    runtime.shutdown_background();
+    outcome
 }
 
 fn runtime() -> Result<tokio::runtime::Runtime, Failure> {
@@ -73,4 +129,26 @@ fn interrupted() -> Result<impl Future<Output = ()>, Failure> {
             _ = terminate.recv() => {}
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent_and_every_example_parses() {
+        Cli::command().debug_assert();
+        let command = Cli::command();
+        let helps = command.get_subcommands().chain([&command]).filter_map(|c| c.get_after_help());
+        let helps: Vec<_> = helps.map(ToString::to_string).collect();
+        let lines =
+            helps.iter().flat_map(|help| help.lines()).filter(|line| line.starts_with("  "));
+        let examples: Vec<_> = lines.filter_map(|line| line.split_once("amphour ")).collect();
+        assert!(examples.len() > 20);
+        for (_, example) in examples {
+            let words = example.split(['<', '>', ')']).next().unwrap().split_whitespace();
+            let parsed = Cli::try_parse_from(["amphour"].into_iter().chain(words));
+            assert!(parsed.is_ok(), "{example}");
+        }
+    }
 }

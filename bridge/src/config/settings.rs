@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, keys, secrets};
+use super::{Problem, Problems, keys, secrets};
 
 /// What a connector has been told to do.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub enum TargetState {
 }
 
 /// A connector's keys and values as written, with their passwords and placeholders. Only
-/// [`Settings::redacted`] shows them.
+/// [`Settings::redacted`] is fit to be shown.
 #[derive(Clone, Default)]
 pub struct Settings {
     /// The file that was named on the command line. Settings without one are trusted less.
@@ -75,6 +75,22 @@ impl Settings {
     /// The keys and values with passwords hidden, and placeholders as they were written.
     pub fn redacted(&self) -> BTreeMap<String, String> {
         self.pairs().map(|(key, value)| (key.to_owned(), secrets::redact(key, value))).collect()
+    }
+
+    /// The body of a `POST /connectors` that creates this connector, passwords included, and any
+    /// warnings about the form of its file. The keys are not checked.
+    pub fn to_rest_body(&self) -> Result<(serde_json::Value, Problems), Problems> {
+        let problems = Problems::new(self.file(), self.problems.clone());
+        if problems.errors().next().is_some() {
+            return Err(problems);
+        }
+        let config = BTreeMap::from_iter(self.pairs());
+        let mut body = serde_json::json!({ "name": self.name(), "config": config });
+        // Workers older than Kafka 3.7 refuse the field.
+        if self.initial_state != TargetState::Running {
+            body["initial_state"] = serde_json::json!(self.initial_state);
+        }
+        Ok((body, problems))
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {

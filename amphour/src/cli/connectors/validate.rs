@@ -1,60 +1,34 @@
-//! `amphour connectors`: work with connector files.
+//! `amphour connectors validate`: checks connector files without connecting to anything.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bridge::config::{
     BookmarkStore, Environment, Settings, SourceConfig, Subscription, check_files,
 };
 
-use super::Failure;
+use crate::cli::Failure;
+use crate::cli::output::{safe_lines, say};
 
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(clap::Subcommand)]
-enum Command {
-    /// Check connector files as `serve` would, without connecting to anything
-    Validate {
-        /// Connect's JSON, flat JSON or .properties
-        #[arg(value_name = "FILE", required = true)]
-        files: Vec<PathBuf>,
-    },
-    /// Test a connector's AMPS servers against what the bridge assumes; it publishes nothing and
-    /// takes nothing from a queue
-    Probe(super::probe::Args),
-}
-
-pub(crate) fn run(args: Args) -> Result<(), Failure> {
-    // No file's validity depends on where the data directory is.
-    let environment = amphour::connector_environment(Path::new("amphour-data"));
-    match args.command {
-        Command::Validate { files } => validate(&files, &environment),
-        Command::Probe(args) => super::probe::run(&args, &environment),
-    }
-}
-
-fn validate(files: &[PathBuf], environment: &Environment) -> Result<(), Failure> {
+pub(super) fn validate(files: &[PathBuf], environment: &Environment) -> Result<(), Failure> {
     // A reader that has gone away must not change the exit status, which is the verdict.
-    let (mut out, mut err) = (io::stdout(), io::stderr());
+    let mut err = io::stderr();
     let mut valid = Vec::new();
     for file in files {
         let outcome = Settings::read_file(file).and_then(|settings| settings.check(environment));
         let problems =
             outcome.as_ref().map_or_else(|problems| problems, |checked| &checked.warnings);
         if !problems.is_empty() {
-            let _ = writeln!(err, "{problems}");
+            let _ = writeln!(err, "{}", safe_lines(problems));
         }
         if let Ok(checked) = outcome {
-            let _ = writeln!(out, "{}: ok: {}", file.display(), summary(&checked.source));
+            let _ = say(format_args!("{}: ok: {}", file.display(), summary(&checked.source)));
             valid.push(file);
         }
     }
     // Only a warning, since the files may well be meant for different processes.
     if let Err(conflicts) = check_files(&valid, environment) {
+        let conflicts = safe_lines(conflicts);
         let _ =
             writeln!(err, "warning: one amphour cannot serve these files together:\n{conflicts}");
     }

@@ -9,7 +9,8 @@ use anyhow::Context;
 use bridge::config::{Environment, Settings, SourceConfig};
 use bridge::probe::{Trace, probe};
 
-use super::Failure;
+use crate::cli::output::safe_lines;
+use crate::cli::{Failure, interrupted, runtime};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -31,8 +32,8 @@ pub(crate) fn run(args: &Args, environment: &Environment) -> Result<(), Failure>
     let trace_file = args.trace.as_deref().map(create_trace_file).transpose()?;
 
     let mut trace = Trace::default();
-    let outcome = super::runtime()?.block_on(async {
-        let interrupted = super::interrupted()?;
+    let outcome = runtime()?.block_on(async {
+        let interrupted = interrupted()?;
         tokio::select! {
             outcome = probe_each(&config, Duration::from_secs(args.watch), &mut trace) => outcome,
             () = interrupted => Err(anyhow::anyhow!("interrupted").into()),
@@ -80,7 +81,7 @@ async fn probe_each(
         }
         match probe(config, uri, watch, trace).await {
             Ok(report) => {
-                let _ = writeln!(out, "{report}");
+                let _ = writeln!(out, "{}", safe_lines(&report));
                 if report.failures() > 0 {
                     problems.push(format!(
                         "{uri}: {} of the points that connectors rely on did not hold; unless the cause is the \

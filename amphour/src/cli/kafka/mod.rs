@@ -1,0 +1,167 @@
+//! The commands that stand in for Kafka's tools. They speak only Kafka's protocol, so any broker
+//! will do.
+
+pub(super) mod consume;
+pub(super) mod groups;
+mod pattern;
+pub(super) mod produce;
+mod settings;
+mod time;
+pub(super) mod topics;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kafka_client::{Client, Config, Error, Target, TopicPartition};
+use kafka_proto::messages::metadata::{
+    MetadataRequest, MetadataResponse, RequestTopic, ResponseTopic,
+};
+
+use super::Failure;
+use super::reach::Patience;
+use settings::{KeyValue, Settings};
+
+const LOCAL_BROKER: &str = "127.0.0.1:9092";
+
+/// How to reach the cluster.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+struct Cluster {
+    /// Any of the cluster's brokers, with commas between them [default: 127.0.0.1:9092]
+    #[arg(
+        long,
+        visible_alias = "broker-list",
+        alias = "bootstrap-servers",
+        short = 'b',
+        value_name = "HOST:PORT",
+        env = "AMPHOUR_BOOTSTRAP_SERVER",
+        value_parser = addresses
+    )]
+    bootstrap_server: Option<String>,
+
+    /// A .properties file of client settings
+    #[arg(long, aliases = ["producer.config", "consumer.config"], value_name = "FILE")]
+    command_config: Option<PathBuf>,
+
+    /// One client setting, such as client.id=audit; repeatable
+    #[arg(long, aliases = ["producer-property", "consumer-property"], value_name = "KEY=VALUE")]
+    command_property: Vec<KeyValue>,
+
+    #[command(flatten)]
+    patience: Patience,
+}
+
+impl Cluster {
+    fn settings(&self) -> Result<Settings, Failure> {
+        Settings::new(self.command_config.as_deref(), &self.command_property)
+    }
+
+    /// Connects, once the command has taken its own keys from `settings`. They override `config`.
+    async fn connect(&self, mut settings: Settings, mut config: Config) -> Result<Client, Failure> {
+        let from_file = settings.take_with("bootstrap.servers", addresses)?;
+        let bootstrap = self.bootstrap_server.clone().or(from_file);
+        let bootstrap = bootstrap.as_deref().unwrap_or(LOCAL_BROKER);
+        settings.take_with("security.protocol", |protocol| {
+            let refusal = "only PLAINTEXT is supported, since amphour has neither TLS nor SASL";
+            protocol.eq_ignore_ascii_case("PLAINTEXT").then_some(()).ok_or(refusal)
+        })?;
+        if let Some(id) = settings.take::<String>("client.id")? {
+            config.client_id = Some(id.into());
+        }
+        config.connect_timeout = config.connect_timeout.max(self.patience.duration());
+        settings.set_millis("request.timeout.ms", &mut config.request_timeout)?;
+        settings.set_millis("default.api.timeout.ms", &mut config.retry_timeout)?;
+        settings.set_millis("retry.backoff.ms", &mut config.retry_backoff)?;
+        settings.set_millis("metadata.max.age.ms", &mut config.metadata_max_age)?;
+        settings.set("retries", &mut config.max_retries)?;
+        settings.finish()?;
+
+        let greeting = async {
+            Client::connect_with(bootstrap, config).await.map_err(|error| match error {
+                Error::Connect { cause, .. } => cause.to_string(),
+                Error::Disconnected { .. } | Error::Decode(_) | Error::Unexpected(_) => {
+                    "what listens there does not speak Kafka's protocol in plain text".to_owned()
+                }
+                other => other.to_string(),
+            })
+        };
+        self.patience.reach(&format!("broker at {bootstrap}"), "--bootstrap-server", greeting).await
+    }
+}
+
+/// Checks a list of brokers, and drops the `PLAINTEXT://` that Kafka's clients allow before each.
+fn addresses(list: &str) -> Result<String, String> {
+    let addresses = list.split(',').map(str::trim).filter(|address| !address.is_empty());
+    let checked = addresses.map(|written| {
+        let address = written.split_once("://").map_or(written, |(_, address)| address);
+        match address.rsplit_once(':') {
+            Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(address),
+            _ => Err(format!("{written:?} is not HOST:PORT, as in {LOCAL_BROKER}")),
+        }
+    });
+    match checked.collect::<Result<Vec<_>, _>>()? {
+        none if none.is_empty() => Err(format!("give a HOST:PORT, as in {LOCAL_BROKER}")),
+        some => Ok(some.join(",")),
+    }
+}
+
+/// Describes the brokers and these topics, or all, and creates none. It retries.
+async fn metadata(
+    client: &Client,
+    topics: Option<&[&str]>,
+) -> kafka_client::Result<MetadataResponse> {
+    client
+        .ask(Target::AnyBroker, &metadata_request(topics), |answer| {
+            Error::check(answer.error_code, None, || "cannot describe the cluster".to_owned())?;
+            Ok(answer)
+        })
+        .await
+}
+
+fn metadata_request(topics: Option<&[&str]>) -> MetadataRequest {
+    let named = |names: &[&str]| {
+        names.iter().map(|&name| RequestTopic::default().name(name)).collect::<Vec<_>>()
+    };
+    MetadataRequest::default().allow_auto_topic_creation(false).topics(topics.map(named))
+}
+
+fn name_of(topic: &ResponseTopic) -> &str {
+    topic.name.as_deref().unwrap_or_default()
+}
+
+fn partitions_of<'a>(
+    topics: impl IntoIterator<Item = &'a ResponseTopic>,
+) -> BTreeSet<TopicPartition> {
+    let partitions = topics.into_iter().flat_map(|topic| {
+        topic.partitions.iter().map(|p| TopicPartition::new(name_of(topic), p.partition_index))
+    });
+    partitions.collect()
+}
+
+fn no_such_topic(name: &str) -> Failure {
+    anyhow::anyhow!("topic {name:?} does not exist; `amphour topics --list` shows those that do")
+        .into()
+}
+
+/// Gives the last requests of an interrupted command a few seconds, unless Ctrl-C comes again.
+async fn wind_up<T>(work: impl Future<Output = T>) -> Result<Option<T>, Failure> {
+    let interrupted = super::interrupted()?;
+    Ok(tokio::select! {
+        outcome = tokio::time::timeout(Duration::from_secs(10), work) => outcome.ok(),
+        () = interrupted => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn brokers_are_listed_as_for_kafkas_clients() {
+        assert_eq!(addresses("PLAINTEXT://a:1, [::1]:2,").unwrap(), "a:1,[::1]:2");
+        for bad in ["", "localhost", ":9092", "a:1,b:99999"] {
+            assert!(addresses(bad).unwrap_err().contains("HOST:PORT"), "{bad}");
+        }
+    }
+}
