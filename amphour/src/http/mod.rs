@@ -1,4 +1,4 @@
-//! The HTTP port, which speaks Kafka Connect's REST API.
+//! The HTTP port, with Kafka Connect's REST API, the metrics and the web console.
 
 mod connect;
 mod control;
@@ -7,6 +7,7 @@ mod health;
 mod metrics;
 mod port;
 mod request;
+mod ui;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -25,7 +26,6 @@ struct Api {
     /// The listener's address, which is how Connect names a worker.
     worker_id: String,
     /// The first Kafka listener, as it was bound.
-    #[allow(dead_code)]
     kafka: SocketAddr,
 }
 
@@ -33,6 +33,7 @@ fn routes(api: Arc<Api>) -> Router {
     connect::routes()
         .merge(health::routes())
         .merge(metrics::routes())
+        .merge(ui::routes())
         .layer(map_response(error::in_connects_form))
         .with_state(api)
 }

@@ -7,12 +7,15 @@ mod replies;
 
 use std::sync::Arc;
 
+use axum::http::HeaderMap;
+use axum::http::header::VARY;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::Api;
 use super::error::ApiError;
+use super::{Api, ui};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -52,10 +55,13 @@ pub(super) fn routes() -> Router<Arc<Api>> {
     })
 }
 
-async fn root(api: State) -> Json<Value> {
-    Json(
-        json!({ "version": VERSION, "commit": "unknown", "kafka_cluster_id": api.broker.cluster_id() }),
-    )
+async fn root(api: State, headers: HeaderMap) -> Response {
+    let vary = [(VARY, "Accept")];
+    if ui::is_browser(&headers) {
+        return (vary, ui::to_console()).into_response();
+    }
+    let about = json!({ "version": VERSION, "commit": "unknown", "kafka_cluster_id": api.broker.cluster_id() });
+    (vary, Json(about)).into_response()
 }
 
 /// The port is served only once the broker and the connectors have started.

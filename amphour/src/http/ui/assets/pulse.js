@@ -8,14 +8,26 @@ import { sample } from "./series.js";
 
 /** @type {number | null} */
 let heardMs = null;
+let kafka = "";
 
 export async function takePulse() {
   /** @type {Pulse} */
   const pulse = await get(["pulse"]);
   heardMs = pulse.now_ms;
+  kafka = pulse.kafka;
   sample("records in", pulse.records_in);
   sample("bytes in", pulse.bytes_in);
   sample("bytes out", pulse.bytes_out);
+}
+
+/** Where the broker listens for Kafka clients. */
+export function kafkaAddress() {
+  return kafka;
+}
+
+/** What a command needs to find this broker, which on the usual port is nothing. */
+export function bootstrapFlag() {
+  return kafka.endsWith(":9092") ? "" : ` --bootstrap-server ${kafka}`;
 }
 
 /** The broker's time. Ages are told by it, since the browser's clock may differ. */

@@ -9,6 +9,7 @@
 /**
  * @typedef {object} Pulse
  * @property {number} now_ms
+ * @property {string} kafka The address of the first Kafka listener.
  * @property {number} records_in
  * @property {number} bytes_in
  * @property {number} bytes_out

@@ -7,7 +7,7 @@ import { get } from "../api.js";
 import { sparkline } from "../chart.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
-import { age, ago } from "../pulse.js";
+import { age, ago, bootstrapFlag } from "../pulse.js";
 import { sample, values } from "../series.js";
 import { filter, noMatch, pager, table } from "../table.js";
 import { badge, command, empty, heading, muted, nameLink, topicLinks } from "../widgets.js";
@@ -50,7 +50,7 @@ export function groupTable(rows, { order, topic } = {}) {
   if (rows.length === 0) {
     return noMatch("groups") ?? empty(topic ? "No group reads this topic" : "No consumer groups yet",
       "A group appears when a consumer joins it or commits an offset:",
-      command(`amphour consume --topic ${topic ?? "orders"} --group my-group`));
+      command(`amphour consume --topic ${topic ?? "orders"} --group my-group${bootstrapFlag()}`));
   }
   const isFull = order !== undefined || topic !== undefined;
   /** @type {(Column<GroupRow> | false)[]} */

@@ -7,7 +7,7 @@ import { Refusal, get } from "../api.js";
 import { h, reload } from "../dom.js";
 import { count, moment, plural, size } from "../format.js";
 import { inBrief } from "../payload/view.js";
-import { now } from "../pulse.js";
+import { bootstrapFlag, now } from "../pulse.js";
 import { current, href } from "../route.js";
 import { command, empty, linkButton, muted, notice } from "../widgets.js";
 import { entryBadges, loadRecord, markerText } from "./record.js";
@@ -155,7 +155,7 @@ function nothing({ start, end, to }, topic, isTailing) {
   return empty(isTailing ? "Waiting for the first record" : "This partition is empty",
     start > 0 && `Its ${plural(start, "earlier record")} ${start === 1 ? "has" : "have"} been deleted.`,
     "To write to the topic:",
-    command(`amphour produce --topic ${topic}`));
+    command(`amphour produce --topic ${topic}${bootstrapFlag()}`));
 }
 
 /**

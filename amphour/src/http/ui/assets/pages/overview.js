@@ -7,6 +7,7 @@ import { get } from "../api.js";
 import { chart } from "../chart.js";
 import { h } from "../dom.js";
 import { count, plural, short, size } from "../format.js";
+import { kafkaAddress } from "../pulse.js";
 import { href } from "../route.js";
 import { rate, rates, sample, values } from "../series.js";
 import { card } from "../widgets.js";
@@ -95,13 +96,14 @@ function summary(overview) {
 function verdict(overview) {
   const [tone, text] = summary(overview);
   const details = [
+    `Kafka on ${kafkaAddress()}`,
     plural(overview.topics.total, "topic"),
     plural(overview.partitions, "partition"),
     `${size(overview.bytes)} stored`,
     `${size(overview.free_bytes)} free`,
     plural(overview.connections, "connection"),
     `durability ${overview.durability}`,
-    `version ${overview.version}`,
+    `v${overview.version}`,
   ];
   return h(`div.verdict.${tone}`, { "data-key": "verdict" }, h("h1", null, text), h("p.muted", null, details.join(" · ")));
 }

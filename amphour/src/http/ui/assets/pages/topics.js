@@ -7,6 +7,7 @@ import { get } from "../api.js";
 import { sparkline } from "../chart.js";
 import { h } from "../dom.js";
 import { count, short, size } from "../format.js";
+import { bootstrapFlag } from "../pulse.js";
 import { amended } from "../route.js";
 import { rate, rates, sample } from "../series.js";
 import { filter, noMatch, pager, table } from "../table.js";
@@ -50,7 +51,7 @@ export function topicTable(rows, order) {
   if (rows.length > 0) return table(COLUMNS, rows, (topic) => topic.name, order);
   return noMatch("topics") ?? empty("No topics yet",
     "A connector or a producer makes one with its first record. To make one now:",
-    command("amphour topics --create --topic orders"));
+    command(`amphour topics --create --topic orders${bootstrapFlag()}`));
 }
 
 /**
