@@ -1,27 +1,25 @@
 //! `amphour demo`: the whole path in one process, from an order feed to a Kafka consumer.
 
+mod consumers;
+mod feeds;
+
 use std::io::{self, Write};
-use std::net::TcpListener;
 use std::path::Path;
 use std::time::Duration;
 
-use amphour::{Address, Server, ServerConfig};
-use amps_sim::{Orders, Simulator};
-use anyhow::{Context, ensure};
-use bridge::config::{SOURCE_CLASS, Settings};
+use amphour::{Address, Server, ServerConfig, ServerError};
+use amps_sim::Simulator;
+use anyhow::Context;
 use kafka_client::Client;
-use tokio::time::{Instant, MissedTickBehavior};
+use tokio::time::Instant;
 
+use self::feeds::{EXECUTIONS, ORDERS};
 use super::Failure;
 use super::serve::{loopback, shut_down, temporary_directory};
 
-const TOPIC: &str = "orders";
-const ORDER_INTERVAL: Duration = Duration::from_millis(20);
 /// So many records are shown one by one. After them, one is shown now and then.
 const FIRST_RECORDS: i64 = 10;
 const REPORT_INTERVAL: Duration = Duration::from_secs(2);
-/// The simulator's journal is in memory, and a demo may be left running.
-const JOURNAL_MESSAGES: usize = 100_000;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,23 +27,28 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<Address>,
 
+    /// Where the console is served [default: 127.0.0.1:8083, or a free port if that is taken]
+    #[cfg(feature = "http")]
+    #[arg(long, value_name = "HOST:PORT")]
+    http: Option<Address>,
+
     /// Stop this long after the first records have been shown, rather than at Ctrl-C
     #[arg(long, value_name = "SECONDS")]
     exit_after: Option<u32>,
 }
 
 pub(crate) fn run(args: Args) -> Result<(), Failure> {
-    let simulator = Simulator::start(amps_sim::Config::default())?;
+    let simulator = feeds::simulator()?;
     let data_dir = temporary_directory()?;
-    let config = configure(data_dir.path(), &simulator, args.listen)?;
 
     super::runtime()?.block_on(async {
         let interrupted = super::interrupted()?;
-        let server = Server::start(config).await?;
+        let server = start(&args, data_dir.path(), &simulator).await?;
         let run_time = args.exit_after.map(|seconds| Duration::from_secs(seconds.into()));
         let shown = tokio::select! {
             shown = show(&server, &simulator, run_time) => shown,
-            fed = feed(&simulator) => fed,
+            fed = feeds::publish(&simulator) => fed,
+            never = consume(&server) => never,
             () = interrupted => Ok(()),
         };
         shut_down(server).await?;
@@ -53,60 +56,52 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
     })
 }
 
-fn configure(
-    data_dir: &Path,
-    amps: &Simulator,
-    listen: Option<Address>,
-) -> anyhow::Result<ServerConfig> {
-    let usual_or_free = |port| loopback(TcpListener::bind(("127.0.0.1", port)).map_or(0, |_| port));
-    let mut config = ServerConfig::new(data_dir);
-    config.listen = listen.unwrap_or_else(|| usual_or_free(9092));
-    #[cfg(feature = "http")]
-    {
-        config.http = Some(usual_or_free(8083));
-    }
-    let connector = Settings::from_pairs([
-        ("name", "demo"),
-        ("connector.class", SOURCE_CLASS),
-        ("clientName", "demo"),
-        ("uri", &amps.uri()),
-        ("ampsTopic", TOPIC),
-        ("subscriptionId", "demo"),
-        ("bookmark", "EPOCH"),
-        ("bookmarkStoreType", "logged"),
-        ("bookmarkLog", "demo.log"),
-        ("keyField", "/symbol"),
-    ]);
-    config.connectors.push(connector.check(&amphour::connector_environment(data_dir))?);
-    Ok(config)
-}
-
-async fn feed(simulator: &Simulator) -> anyhow::Result<()> {
-    let mut ticks = tokio::time::interval(ORDER_INTERVAL);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    for (order, published) in Orders::new(fastrand::u64(..)).zip(1..) {
-        ticks.tick().await;
-        simulator.publish(TOPIC, order.to_string())?;
-        if published % JOURNAL_MESSAGES == 0 {
-            simulator.trim_journal(JOURNAL_MESSAGES);
+/// A usual port is given up when binding it fails. Asking first would race with other programs.
+async fn start(args: &Args, data_dir: &Path, amps: &Simulator) -> anyhow::Result<Server> {
+    let mut taken = Vec::new();
+    loop {
+        let usual_or_free = |port| loopback(if taken.contains(&loopback(port)) { 0 } else { port });
+        let mut config = ServerConfig::new(data_dir);
+        config.listen = args.listen.clone().unwrap_or_else(|| usual_or_free(9092));
+        #[cfg(feature = "http")]
+        {
+            config.http = Some(args.http.clone().unwrap_or_else(|| usual_or_free(8083)));
+        }
+        config.connectors = feeds::connectors(data_dir, amps)?;
+        match Server::start(config).await {
+            Err(ServerError::Listen { address, .. }) if !taken.contains(&address) => {
+                taken.push(address);
+            }
+            started => return Ok(started?),
         }
     }
-    Ok(())
+}
+
+async fn first_record_in(server: &Server, topic: &str) {
+    while server.broker().topic(topic).is_none() {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// The demo outlives its consumers, which a visitor may well upset by deleting a topic.
+async fn consume(server: &Server) -> anyhow::Result<()> {
+    first_record_in(server, ORDERS).await;
+    first_record_in(server, EXECUTIONS).await;
+    if let Err(error) = consumers::run(server.kafka_address()).await {
+        tracing::warn!("the demo's consumers have stopped: {error}");
+    }
+    std::future::pending().await
 }
 
 /// Reads the orders back as any Kafka client would: through the port.
 async fn show(server: &Server, amps: &Simulator, run_time: Option<Duration>) -> anyhow::Result<()> {
     let kafka = server.kafka_address();
     let mut out = io::stdout();
-    let arrived = async {
-        while server.broker().topic(TOPIC).is_none() {
-            tokio::time::sleep(ORDER_INTERVAL).await;
-        }
-    };
-    let arrived = tokio::time::timeout(Duration::from_secs(30), arrived).await;
+    let arrived =
+        tokio::time::timeout(Duration::from_secs(30), first_record_in(server, ORDERS)).await;
     arrived.context("no order reached the broker; the log above says why")?;
     writeln!(out, "\nOrders go from a simulated AMPS server ({}) through the bridge", amps.uri())?;
-    writeln!(out, "into the topic `{TOPIC}`. Read back from Kafka port {kafka}:\n")?;
+    writeln!(out, "into the topic `{ORDERS}`. Read back from Kafka port {kafka}:\n")?;
 
     let client = Client::connect(kafka).await?;
     let mut next = 0;
@@ -115,9 +110,11 @@ async fn show(server: &Server, amps: &Simulator, run_time: Option<Duration>) -> 
         (lines, next) = read(&client, next).await?;
         lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
     }
-    writeln!(out, "\nRead them yourself:\n\n  kcat -C -b {kafka} -t {TOPIC} -o beginning")?;
+    writeln!(out, "\nRead them yourself:\n\n  kcat -C -b {kafka} -t {ORDERS} -o beginning")?;
     if let Some(http) = server.http_address() {
-        writeln!(out, "  curl http://{http}/connectors/demo/status")?;
+        writeln!(out, "  curl http://{http}/connectors/{ORDERS}/status")?;
+        writeln!(out, "\nWatch them, with two more feeds and two consumers, in the console:\n")?;
+        writeln!(out, "  http://{http}/ui/")?;
     }
     writeln!(out, "\nThe feed goes on, and one order is shown now and then. Ctrl-C stops it.\n")?;
 
@@ -134,15 +131,15 @@ async fn show(server: &Server, amps: &Simulator, run_time: Option<Duration>) -> 
     Ok(())
 }
 
-/// A line for each record from `offset` on, and the offset after them.
+/// A line for each record from `offset` on, and the offset after them. There may be none, since a
+/// visitor can pause the connector.
 async fn read(client: &Client, offset: i64) -> anyhow::Result<(Vec<String>, i64)> {
-    let fetched = client.fetch(TOPIC, 0, offset, Duration::from_secs(10)).await?;
+    let fetched = client.fetch(ORDERS, 0, offset, Duration::from_secs(1)).await?;
     let mut lines = Vec::new();
     fetched.for_each_record(|record| {
         let [key, value] =
             [record.key, record.value].map(|b| String::from_utf8_lossy(b.unwrap_or_default()));
         lines.push(format!("{:>8}  {key:<4}  {value}", record.offset));
     })?;
-    ensure!(!lines.is_empty(), "orders have stopped arriving; the log above says why");
     Ok((lines, fetched.next_offset))
 }
