@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 use kafka_proto::record::{
-    Batch, BatchBuilder, BatchError, BatchHeader, Marker, NO_TIMESTAMP, Producer, TimestampType,
+    Batch, BatchBuilder, BatchError, BatchHeader, Marker, NO_TIMESTAMP, Producer, Records, Survey,
+    TimestampType,
 };
 
 use crate::LogConfig;
@@ -165,17 +166,12 @@ impl ValidBatch {
         check_size(sent.size, config)?;
         check_header(&sent)?;
         let codec = sent.attributes.compression()?;
-        let (mut check, mut scratch) = (RecordCheck::new(config, now_ms), Vec::new());
+        let (check, mut scratch) = (RecordCheck::new(config, now_ms), Vec::new());
         let records = batch.records(&mut scratch)?;
-        // Every produced record passes here. With nothing else in the loop, it stays in registers.
-        for record in records.clone() {
-            let record = record?;
-            check.record(record.offset, record.timestamp, record.key.is_some());
-            if check.has_seen_enough() {
-                break;
-            }
-        }
-        let newest = check.finish()?;
+        let newest = match records.survey().filter(|survey| check.allows(survey)) {
+            Some(survey) => *survey.created.end(),
+            None => check.each(records.clone())?,
+        };
         let batch = match config.compression_type.filter(|&wanted| wanted != codec) {
             Some(wanted) => {
                 let mut builder = BatchBuilder::replacing(&sent, None);
@@ -298,6 +294,24 @@ impl RecordCheck {
         };
         let needs_key = config.cleanup_policy.compact;
         Self { needs_key, earliest, latest, index: 0, newest: i64::MIN, faults: Vec::new() }
+    }
+
+    fn allows(&self, survey: &Survey) -> bool {
+        let is_timely =
+            self.earliest <= *survey.created.start() && *survey.created.end() <= self.latest;
+        is_timely && (survey.all_keyed || !self.needs_key)
+    }
+
+    /// Finds the records that are at fault, or else gives the latest time of any.
+    fn each(mut self, records: Records<'_>) -> Result<i64, Rejection> {
+        for record in records {
+            let record = record?;
+            self.record(record.offset, record.timestamp, record.key.is_some());
+            if self.has_seen_enough() {
+                break;
+            }
+        }
+        self.finish()
     }
 
     /// It takes fields and not a record, so that the caller's loop can keep them in registers.

@@ -27,6 +27,7 @@ mod error;
 mod header;
 mod partitioner;
 mod records;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod varint;
@@ -39,3 +40,4 @@ pub use error::BatchError;
 pub use header::{Attributes, BatchHeader, NO_TIMESTAMP, Producer, TimestampType};
 pub use partitioner::{murmur2, partition_for_key};
 pub use records::{Header, Headers, Record, Records};
+pub use survey::Survey;

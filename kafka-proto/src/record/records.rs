@@ -3,7 +3,7 @@
 //! A record is its length, an unused byte, its time and offset relative to the batch's, a key, a
 //! value and a list of headers. Numbers are [varints](super::varint), and a length of -1 is null.
 
-use super::{BatchError, BatchHeader, TimestampType, varint};
+use super::{BatchError, BatchHeader, Survey, TimestampType, survey, varint};
 
 /// One record, borrowed from its batch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,6 +78,12 @@ pub struct Records<'a> {
 impl<'a> Records<'a> {
     pub(super) fn new(header: &'a BatchHeader, plain: &'a [u8]) -> Self {
         Self { header, rest: plain, taken: 0 }
+    }
+
+    /// A quick check of a batch as a producer sends it, before any record has been taken. `None`
+    /// does not prove a fault: a rare encoding gives it too. Iterating decides.
+    pub fn survey(&self) -> Option<Survey> {
+        (self.taken == 0).then(|| survey::survey(self.header, self.rest))?
     }
 
     #[inline(always)]

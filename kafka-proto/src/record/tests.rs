@@ -187,3 +187,51 @@ fn a_marker_is_a_control_batch_in_kafkas_layout() {
     assert_eq!(batch.marker(), Ok(Some(marker)));
     assert_eq!(three_records().marker(), Ok(None));
 }
+
+#[test]
+fn a_survey_accepts_ordinary_batches_and_nothing_that_reading_would_refuse() {
+    let survey = |batch: &Batch| batch.records(&mut Vec::new()).unwrap().survey();
+    let by_reading = |batch: &Batch| {
+        let records = read(batch).ok()?;
+        let times = records.iter().map(|record| record.1);
+        let (created, all_keyed) =
+            (times.clone().min()?..=times.max()?, records.iter().all(|r| r.2.is_some()));
+        records
+            .iter()
+            .map(|record| record.0)
+            .eq(0..records.len() as i64)
+            .then_some(Survey { created, all_keyed })
+    };
+    let (mut rng, mut refused) = (fastrand::Rng::with_seed(11), 0);
+    for _ in 0..300 {
+        let mut records = random_records(&mut rng);
+        let batch = build(&records, Compression::None);
+        assert_eq!(survey(&batch), Some(by_reading(&batch).unwrap()));
+
+        // With short payloads, most of the damage lands on the numbers.
+        records.truncate(3);
+        for (_, _, key, value, headers) in &mut records {
+            let payloads =
+                [key, value].into_iter().chain(headers.iter_mut().map(|(_, value)| value));
+            payloads.flatten().for_each(|payload| payload.truncate(2));
+        }
+        let batch = build(&records, Compression::None);
+        for _ in 0..40 {
+            let damaged = resealed(&batch, |header, body| {
+                let at = rng.usize(..body.len());
+                match rng.u8(..8) {
+                    0 => body.truncate(at),
+                    1 => body.insert(at + 1, rng.u8(..3)),
+                    2 => header.record_count += rng.i32(-1..=1),
+                    3 => header.base_timestamp = rng.choice([i64::MIN, i64::MAX]).unwrap(),
+                    _ => body[at] = rng.choice([0, 1, 2, 3, 0x80, 0xff, body[at] ^ 2]).unwrap(),
+                }
+            });
+            match survey(&damaged) {
+                None => refused += 1,
+                accepted => assert_eq!(accepted, by_reading(&damaged), "{:?}", damaged.body()),
+            }
+        }
+    }
+    assert!((3000..11_000).contains(&refused), "{refused}");
+}
