@@ -47,7 +47,7 @@ pub use command::{Command, CommandMask};
 pub use field::{Field, Spelling};
 pub use frame::{DEFAULT_FRAME_LIMIT, FrameBuffer, FrameError};
 pub use header::Token;
-pub use message::{Message, SowRecords, visit_header};
+pub use message::{Message, MessageParser, SowRecords, visit_header};
 pub use options::{Options, OptionsError, parse_interval};
 pub use session::{Event, LoggedOn, Request, Session, SessionConfig, SessionError, Subscription};
 pub use timestamp::Timestamp;

@@ -206,6 +206,60 @@ impl fmt::Debug for Message<'_> {
     }
 }
 
+/// Reads frames as [`Message::parse`] does, and faster when one is like the last.
+///
+/// One delivery's header mostly differs from the one before only in its digits, which have no
+/// part in the grammar or in any name. Its fields are then in the same places.
+#[derive(Default)]
+pub struct MessageParser {
+    header: Vec<u8>,
+    /// What was found in it, cut loose from its frame.
+    found: Option<Message<'static>>,
+}
+
+impl MessageParser {
+    /// A longer header is not worth keeping.
+    const MAX_HEADER_BYTES: usize = 1024;
+
+    /// Reads a frame, given without its length prefix.
+    #[inline]
+    pub fn parse<'a>(&mut self, frame: &'a [u8]) -> Result<Message<'a>, FrameError> {
+        if let Some(found) = &self.found
+            && let Some((header, body)) = frame.split_at_checked(self.header.len())
+            && u32::try_from(frame.len()).is_ok()
+            && differ_only_in_digits(header, &self.header)
+        {
+            return Ok(Message { frame, body, ..*found });
+        }
+        let message = Message::parse(frame)?;
+        let header = &frame[..frame.len() - message.body.len()];
+        if header.len() <= Self::MAX_HEADER_BYTES {
+            header.clone_into(&mut self.header);
+            self.found = Some(Message { frame: &[], body: &[], ..message });
+        }
+        Ok(message)
+    }
+}
+
+/// Written without branches and in whole blocks, which the compiler turns into vector instructions.
+#[inline]
+fn differ_only_in_digits(a: &[u8], b: &[u8]) -> bool {
+    const BLOCK: usize = 16;
+    let (Some(a_end), Some(b_end)) = (a.last_chunk::<BLOCK>(), b.last_chunk::<BLOCK>()) else {
+        return false;
+    };
+    let mut unlike = [0_u8; BLOCK];
+    let mut compare = |a: &[u8; BLOCK], b: &[u8; BLOCK]| {
+        for ((unlike, &a), &b) in unlike.iter_mut().zip(a).zip(b) {
+            let are_digits = a.wrapping_sub(b'0').max(b.wrapping_sub(b'0')) <= 9;
+            *unlike |= if are_digits { 0 } else { a ^ b };
+        }
+    };
+    a.as_chunks().0.iter().zip(b.as_chunks().0).for_each(|(a, b)| compare(a, b));
+    compare(a_end, b_end);
+    unlike == [0; BLOCK]
+}
+
 /// Passes every name and value in a frame's header to `visit` as written, unknown fields too, and
 /// returns the body. It is for tools that study traffic; [`Message::parse`] is for using it.
 pub fn visit_header<'a>(

@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use amps_proto::{
-    Bookmark, Command, Event, Field, FrameBuffer, FrameWriter, Message, Options, Replay, Session,
-    SessionConfig, Subscription, Timestamp, Uri,
+    Bookmark, Command, Event, Field, FrameBuffer, FrameWriter, Message, MessageParser, Options,
+    Replay, Session, SessionConfig, Subscription, Timestamp, Uri,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -26,6 +26,22 @@ const FRAMES: &[&str] = &[
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(9007), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn parser_that_remembers_the_last_header_reads_what_a_fresh_one_reads(
+        frame in select(FRAMES),
+        edits in vec((any::<prop::sample::Index>(), select(b"0123456789/:\"}cn".to_vec()), any::<bool>()), 1..12),
+    ) {
+        let (mut frame, mut parser) = (frame.as_bytes().to_vec(), MessageParser::default());
+        let shown = |read: Result<Message<'_>, _>| format!("{:?}", read.map(|it| (it.command(), it.body(), it)));
+        for (at, byte, only_a_digit) in edits {
+            prop_assert_eq!(shown(parser.parse(&frame)), shown(Message::parse(&frame)));
+            let places: Vec<_> = (0..frame.len()).filter(|&at| !only_a_digit || frame[at].is_ascii_digit()).collect();
+            if !places.is_empty() {
+                frame[*at.get(&places)] = byte;
+            }
+        }
+    }
 
     #[test]
     fn damaged_frame_is_an_event_within_its_bounds_or_an_error(

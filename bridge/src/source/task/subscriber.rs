@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use amps_proto::{
-    Command, Event, Message, Request, Session, SessionError, SowRecords, Subscription,
+    Command, Event, MessageParser, Request, Session, SessionError, SowRecords, Subscription,
 };
 
 use super::failover::Loss;
@@ -49,6 +49,7 @@ pub(super) struct Connection {
 pub(super) struct Subscriber<'a> {
     request: Subscription,
     report: &'a Report,
+    parser: MessageParser,
     pub(super) intake: Intake,
     pub(super) connection: Connection,
     /// A snapshot has ended, and the keys that it lacked are still to be deleted.
@@ -65,6 +66,7 @@ impl<'a> Subscriber<'a> {
         Self {
             request,
             report,
+            parser: MessageParser::default(),
             intake,
             connection,
             must_sweep: false,
@@ -85,7 +87,7 @@ impl<'a> Subscriber<'a> {
         // Nearly every frame is a publish, in which the session has no part. Going round it saves
         // copying the parsed header into an event and out again.
         let is_listening = !self.is_deaf && session.is_logged_on();
-        if let Ok(message) = &Message::parse(frame)
+        if let Ok(message) = &self.parser.parse(frame)
             && message.command() == Command::Publish
             && is_listening
         {
