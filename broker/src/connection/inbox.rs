@@ -7,8 +7,12 @@ use kafka_proto::{DecodeError, frame};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-/// The least room offered to a read.
+/// The least room offered to a read, beyond the frame that is expected.
 const MIN_READ_BYTES: usize = 4 << 10;
+/// Below this size, a read has room for as many frames as a producer keeps in flight. Above it,
+/// moving a part of one to the next buffer would cost more than the system calls that are saved.
+const LARGE_FRAME_BYTES: usize = 32 << 10;
+const FRAMES_A_READ: usize = 6;
 /// The most room made for a frame on the strength of its length field alone.
 const MAX_TRUSTED_BYTES: usize = 2 << 20;
 /// How far to read ahead of a request that is being answered.
@@ -17,24 +21,34 @@ const MAX_READ_AHEAD_BYTES: usize = 64 << 10;
 pub(super) struct Inbox {
     buffer: BytesMut,
     max_frame_bytes: usize,
+    /// The size of the last frame, which is the best guess at the next.
+    last_frame_bytes: usize,
 }
 
 impl Inbox {
     pub(super) fn new(max_frame_bytes: usize) -> Self {
-        Self { buffer: BytesMut::new(), max_frame_bytes }
+        Self { buffer: BytesMut::new(), max_frame_bytes, last_frame_bytes: 0 }
     }
 
     /// The next frame, if all of it is here. It shares the buffer's memory, so a produced batch is
     /// never copied.
     pub(super) fn next_frame(&mut self) -> Result<Option<Bytes>, DecodeError> {
-        frame::split(&mut self.buffer, self.max_frame_bytes)
+        let frame = frame::split(&mut self.buffer, self.max_frame_bytes)?;
+        if let Some(frame) = &frame {
+            self.last_frame_bytes = frame::PREFIX_LEN + frame.len();
+            // The memory then goes with its frames, and a quiet connection holds none of it.
+            if self.buffer.is_empty() && frame.len() > MIN_READ_BYTES / FRAMES_A_READ {
+                self.buffer = BytesMut::new();
+            }
+        }
+        Ok(frame)
     }
 
     /// Waits for more bytes, and says whether they came or the client has finished.
     pub(super) async fn fill(&mut self, socket: &TcpStream) -> io::Result<bool> {
         loop {
             socket.readable().await?;
-            self.buffer.reserve(self.room_wanted());
+            self.make_room();
             let room = self.buffer.capacity() - self.buffer.len();
             let mut read = None;
             // A read that leaves room has emptied the socket. Reporting it as "would block" spares
@@ -65,17 +79,22 @@ impl Inbox {
         std::future::pending().await
     }
 
-    fn room_wanted(&self) -> usize {
-        let arrived = self.buffer.len();
-        let frame_len = self.buffer.first_chunk().and_then(|&prefix| {
+    fn make_room(&mut self) {
+        let (arrived, capacity) = (self.buffer.len(), self.buffer.capacity());
+        let announced = self.buffer.first_chunk().and_then(|&prefix| {
             Some(frame::PREFIX_LEN + frame::length(prefix, self.max_frame_bytes).ok()?)
         });
-        match frame_len {
-            Some(len) if len > arrived => {
-                let has_room = self.buffer.capacity() > arrived && len > MAX_TRUSTED_BYTES;
-                if has_room { 0 } else { (len - arrived).min(arrived.max(MAX_TRUSTED_BYTES)) }
-            }
-            _ => MIN_READ_BYTES,
+        let frame_bytes = announced.unwrap_or(self.last_frame_bytes);
+        let trusted = frame_bytes.min(MAX_TRUSTED_BYTES.max(2 * arrived));
+        // A huge frame fills each buffer before it gets one of twice the size.
+        let is_huge = announced.is_some_and(|bytes| bytes > MAX_TRUSTED_BYTES);
+        if arrived < capacity && (trusted <= capacity || is_huge) {
+            return;
         }
+        let wanted = match frame_bytes {
+            ..LARGE_FRAME_BYTES => (FRAMES_A_READ * frame_bytes).max(arrived + MIN_READ_BYTES),
+            _ => trusted.max(arrived) + MIN_READ_BYTES,
+        };
+        self.buffer.reserve(wanted - arrived);
     }
 }
