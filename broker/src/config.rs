@@ -29,6 +29,9 @@ pub struct Config {
     pub clock: Arc<dyn Clock>,
     /// For tests: it logs each request, and can make it fail.
     pub interceptor: Option<Arc<Interceptor>>,
+    /// The most single-threaded runtimes to start for connections. With one for each core a request
+    /// costs least. With none, the default, connections are tasks of the caller's runtime.
+    pub lanes: usize,
 }
 
 impl Config {
@@ -42,6 +45,7 @@ impl Config {
             fs: Arc::new(OsFileSystem::new()),
             clock: Arc::new(SystemClock),
             interceptor: None,
+            lanes: 0,
         }
     }
 }

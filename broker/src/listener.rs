@@ -10,6 +10,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::threads::Lanes;
 use crate::{Address, Broker, OpenError, blocking, connection};
 
 /// How long connections get at shutdown to send the replies that they owe.
@@ -63,9 +64,9 @@ impl Broker {
         stop: impl Future<Output = ()>,
     ) {
         let stopping = CancellationToken::new();
-        let mut connections = JoinSet::new();
+        let (lanes, mut connections) = (Lanes::new(self.config.lanes), JoinSet::new());
         tokio::select! {
-            () = self.accept(listeners, &mut connections, &stopping) => {}
+            () = self.accept(listeners, &lanes, &mut connections, &stopping) => {}
             () = stop => {}
         }
         stopping.cancel();
@@ -78,6 +79,7 @@ impl Broker {
     async fn accept(
         self: &Arc<Self>,
         mut listeners: Vec<Listener>,
+        lanes: &Lanes,
         connections: &mut JoinSet<()>,
         stopping: &CancellationToken,
     ) {
@@ -89,13 +91,12 @@ impl Broker {
             match accepted {
                 Ok((socket, peer)) => {
                     let closing = stopping.child_token();
-                    connections.spawn(connection::serve(
-                        Arc::clone(self),
-                        socket,
-                        peer,
-                        advertised,
-                        closing,
-                    ));
+                    let serve = |socket| {
+                        connection::serve(Arc::clone(self), socket, peer, advertised, closing)
+                    };
+                    if let Err(error) = lanes.assign(socket, connections, serve) {
+                        tracing::debug!("lost the connection from {peer}: {error}");
+                    }
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 // Most often the process is out of descriptors, and trying at once would spin.

@@ -18,7 +18,11 @@ pub(crate) fn copy_to_socket(
 ) -> io::Result<usize> {
     let mut buffer = vec![0; len.min(COPY_BYTES)];
     file.read_exact_at(&mut buffer, position)?;
-    Ok(rustix::io::retry_on_intr(|| rustix::io::write(socket, &buffer))?)
+    send(socket, &buffer)
+}
+
+pub(crate) fn send(socket: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
+    Ok(rustix::io::retry_on_intr(|| rustix::io::write(socket, bytes))?)
 }
 
 pub(crate) fn extend(file: &(impl File + ?Sized), len: u64) -> io::Result<()> {

@@ -23,9 +23,10 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::inbox::Inbox;
-pub(crate) use self::outbox::Outbox;
+pub(crate) use self::outbox::{Outbox, Ranges};
 use self::pipeline::Pipeline;
 use crate::handlers::{self, Context, FetchSessions};
+use crate::topics::TopicCache;
 use crate::{Address, Broker, Refusal};
 
 /// Stands in for a timeout that is switched off.
@@ -40,6 +41,7 @@ pub(crate) struct Session {
     /// The client has gone or the broker is stopping, so a request that is waiting should answer.
     pub(crate) closing: CancellationToken,
     pub(crate) fetches: FetchSessions,
+    pub(crate) topics: TopicCache,
 }
 
 /// Why the broker ends a connection.
@@ -74,7 +76,13 @@ pub(crate) async fn serve(
         let mut connection = Connection::new(
             broker,
             socket,
-            Session { peer, advertised, closing, fetches: FetchSessions::default() },
+            Session {
+                peer,
+                advertised,
+                closing,
+                fetches: FetchSessions::default(),
+                topics: TopicCache::default(),
+            },
         );
         let outcome = connection.run().await;
         is_kafka_client = connection.is_kafka_client;

@@ -14,10 +14,18 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 
 use super::Hangup;
-use crate::blocking;
+use crate::threads;
 
 /// A buffer that grew past this for one large reply is not kept for the next.
 const KEEP_BYTES: usize = 64 << 10;
+
+/// The records of a response that are sent straight from their files, in order.
+#[derive(Default)]
+pub(crate) struct Ranges {
+    pub(crate) ranges: Vec<FileRange>,
+    /// Whether some may have left the page cache.
+    pub(crate) may_be_cold: bool,
+}
 
 /// Encoded replies, and the file ranges that belong in them.
 #[derive(Default)]
@@ -31,6 +39,7 @@ pub(crate) struct Outbox {
     range_sent: usize,
     /// The first error in the latest reply.
     pub(super) latest_error: ErrorCode,
+    may_be_cold: bool,
 }
 
 impl Outbox {
@@ -39,15 +48,14 @@ impl Outbox {
         to: &RequestHeader,
         response: &impl Response,
     ) -> Result<(), EncodeError> {
-        self.put_with_ranges(to, response, Vec::new())
+        self.put_with_ranges(to, response, Ranges::default())
     }
 
-    /// `ranges` are the response's external records, in order.
     pub(crate) fn put_with_ranges(
         &mut self,
         to: &RequestHeader,
         response: &impl Response,
-        ranges: Vec<FileRange>,
+        Ranges { ranges, may_be_cold }: Ranges,
     ) -> Result<(), EncodeError> {
         let (holes, error) = frame::encode_response_with_outcome(
             &mut self.bytes,
@@ -58,6 +66,7 @@ impl Outbox {
         self.latest_error = error;
         assert_eq!(holes.len(), ranges.len(), "each hole has its range");
         self.ranges.extend(holes.iter().map(|hole| self.sent + hole.position).zip(ranges));
+        self.may_be_cold |= may_be_cold;
         Ok(())
     }
 
@@ -86,8 +95,13 @@ impl Outbox {
             } else {
                 // The socket never blocks, but `sendfile` waits for pages that are not in memory.
                 let (mut moved, socket) = (std::mem::take(self), Arc::clone(socket));
+                let may_be_cold = moved.may_be_cold;
+                let send = move || (moved.send(&socket), moved);
                 let outcome;
-                (outcome, *self) = blocking(move || (moved.send(&socket), moved)).await;
+                (outcome, *self) = match may_be_cold {
+                    true => threads::blocking(send).await,
+                    false => threads::errand(send).await,
+                };
                 outcome
             };
             match outcome {
@@ -98,7 +112,7 @@ impl Outbox {
                 outcome => outcome?,
             }
         }
-        self.sent = 0;
+        (self.sent, self.may_be_cold) = (0, false);
         if large {
             self.bytes = BytesMut::new();
         }
@@ -111,7 +125,13 @@ impl Outbox {
             let before_range =
                 self.ranges.front().map_or(self.bytes.len(), |(at, _)| at - self.sent);
             if before_range > 0 {
-                let sent = socket.try_write(&self.bytes[..before_range])?;
+                let bytes = &self.bytes[..before_range];
+                let sent = match self.ranges.is_empty() {
+                    true => socket.try_write(bytes)?,
+                    false => socket.try_io(Interest::WRITABLE, || {
+                        platform::send_more(socket.as_fd(), bytes)
+                    })?,
+                };
                 self.bytes.advance(sent);
                 self.sent += sent;
                 continue;

@@ -91,7 +91,7 @@ impl<M: Machine> Shard<M> {
 
         let (this, stopping) = (shard.clone(), owner.0.stopping.clone());
         let owner = Arc::downgrade(&owner.0);
-        tokio::spawn(async move {
+        crate::threads::spawn(async move {
             let _however_it_ends = this.0.drained.drop_guard_ref();
             let work = async {
                 tokio::select! {

@@ -42,5 +42,7 @@ fn delete(broker: &Broker, name: &str, asked: &RequestPartition) -> Result<i64, 
         ..0 => return Err(ErrorCode::OFFSET_OUT_OF_RANGE),
         offset => offset,
     };
-    partition.log().delete_before(offset).map_err(|error| partition.refusal(error).code())
+    let start = partition.log().delete_before(offset);
+    partition.wake_watchers();
+    start.map_err(|error| partition.refusal(error).code())
 }

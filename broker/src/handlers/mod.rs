@@ -49,12 +49,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use kafka_proto::frame::RequestHeader;
 use kafka_proto::messages::ApiVersionsResponse;
-use kafka_proto::{ApiKey, ErrorCode, Message};
+use kafka_proto::{ApiKey, ErrorCode, Message, Str, TopicId};
 
 pub(crate) use self::fetch::FetchSessions;
 pub(crate) use self::produce::Producing;
 use crate::connection::{Hangup, Outbox, Session};
-use crate::{Broker, Refusal};
+use crate::topics::TopicRef;
+use crate::{Broker, Refusal, Topic};
 
 /// Every operation that applies to the resource, as a bit set: there is no access control.
 const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
@@ -70,6 +71,12 @@ pub(crate) struct Context<'a> {
 impl Context<'_> {
     fn version(&self) -> i16 {
         self.header.api_version
+    }
+
+    /// A topic of a Produce or Fetch request. From v13 both go by id (KIP-516).
+    fn topic(&self, name: &Str, id: &TopicId) -> Result<Arc<Topic>, ErrorCode> {
+        let by = if self.version() < 13 { TopicRef::Name(name) } else { TopicRef::Id(id) };
+        self.session.topics.find(&self.broker.topics, by)
     }
 }
 

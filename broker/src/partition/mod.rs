@@ -1,6 +1,7 @@
 //! A partition: a log, the queue that feeds it, and the readers that wait on it.
 
 mod appender;
+mod freshness;
 mod watchers;
 mod writer;
 
@@ -15,8 +16,9 @@ use parking_lot::Mutex;
 use platform::Clock;
 
 pub use self::appender::Appender;
-pub(crate) use self::watchers::Watch;
+use self::freshness::Freshness;
 use self::watchers::Watchers;
+pub(crate) use self::watchers::{KeySet, Watch};
 use self::writer::Writer;
 pub use self::writer::{Pending, Stored};
 use crate::metrics::{Meter, Metrics};
@@ -38,6 +40,7 @@ struct Shared {
     writer: Writer,
     watchers: Watchers,
     meter: Meter,
+    freshness: Freshness,
     last_trouble: Mutex<Option<Instant>>,
 }
 
@@ -58,6 +61,7 @@ impl Partition {
             writer: Writer::default(),
             watchers: Watchers::default(),
             meter: Meter::new(metrics),
+            freshness: Freshness::default(),
             last_trouble: Mutex::new(None),
         }))
     }
@@ -101,6 +105,11 @@ impl Partition {
     /// The log, unless it is offline or deleted. It does no I/O.
     pub(crate) fn online(&self) -> Result<&Log, Refusal> {
         self.0.log.check().map(|()| &self.0.log).map_err(|error| self.refusal(error))
+    }
+
+    /// Whether the records from `offset` on were written moments ago, and so are still in memory.
+    pub(crate) fn is_fresh(&self, offset: i64) -> bool {
+        self.0.freshness.covers(offset, Instant::now())
     }
 
     /// Makes waiting fetches look again.

@@ -1,12 +1,13 @@
 //! The way from a queued batch to its acknowledgement.
 //!
-//! Two loops run on the blocking pool, each only while it has work. One writes all that has been
-//! queued with one system call. The other syncs, and answers everyone whose bytes that covered.
-//! Whatever arrives during a write or a sync shares the next one, so the busier a partition is,
-//! the less each batch costs.
+//! Two loops run, each only while it has work. One is an [errand](crate::threads), and writes all
+//! that has been queued with one system call. The other runs on the blocking pool: it syncs, and
+//! answers everyone whose bytes that covered. Whatever arrives before a write or during a sync
+//! shares the next one, so the busier a partition is, the less each batch costs.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use kafka_proto::ErrorCode;
 use kafka_proto::record::Producer;
@@ -16,7 +17,7 @@ use tokio::sync::oneshot;
 
 use super::Partition;
 use super::appender::Chain;
-use crate::{Durability, Refusal};
+use crate::{Durability, Refusal, threads};
 
 /// Where a batch lies. After a fence or a sync, both offsets are the end of what it covered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -111,7 +112,7 @@ impl Partition {
         }
         let (reply, pending) = Reply::new(None);
         if self.0.writer.to_sync.push([(Stored::nothing_at(end), reply)]) {
-            self.spawn(Self::sync_loop);
+            self.start_syncing();
         }
         pending
     }
@@ -123,27 +124,42 @@ impl Partition {
     pub(super) fn enqueue(&self, work: Work, chain: Option<Chain>) -> Pending {
         let (reply, pending) = Reply::new(chain);
         if self.0.writer.to_write.push([(work, reply)]) {
-            self.spawn(Self::write_loop);
+            self.start_writing();
         }
         pending
     }
 
-    fn spawn(&self, run: fn(&Self)) {
+    fn start_writing(&self) {
+        let (partition, config) = (self.clone(), self.0.log.config());
+        // With either of these, the log syncs as part of a write.
+        match config.flush_messages.min(config.flush_ms) {
+            i64::MAX => threads::start_errand(move || partition.write_loop()),
+            _ => threads::start_blocking(move || partition.write_loop()),
+        }
+    }
+
+    fn start_syncing(&self) {
         let partition = self.clone();
-        tokio::task::spawn_blocking(move || run(&partition));
+        threads::start_blocking(move || partition.sync_loop());
     }
 
     fn write_loop(&self) {
-        let mut owes_sync = false;
-        while let Some(jobs) = self.0.writer.to_write.take() {
-            if owes_sync {
-                self.spawn(Self::sync_loop);
+        let (queue, is_on_lane) = (&self.0.writer.to_write, threads::is_on_lane());
+        loop {
+            let owes_sync = self.write(queue.steal());
+            let has_more = queue.goes_on();
+            match owes_sync {
+                // A thread of the pool with nothing left to write does the sync, and saves a wakeup.
+                true if !has_more && !is_on_lane => self.sync_loop(),
+                true => self.start_syncing(),
+                false => {}
             }
-            owes_sync = self.write(jobs);
-        }
-        // With nothing left to write, this thread may as well do the sync, and save a wakeup.
-        if owes_sync {
-            self.sync_loop();
+            match has_more {
+                // The lane's sockets come first.
+                true if is_on_lane => return self.start_writing(),
+                true => {}
+                false => return,
+            }
         }
     }
 
@@ -161,6 +177,7 @@ impl Partition {
                         batches.push(batch);
                         replies.push(reply);
                     }
+                    self.0.freshness.note_write(log.offsets().end, Instant::now());
                     let outcomes = log.append_batches(&batches, self.0.leader_epoch);
                     self.0.meter.appended(batches.iter().zip(&outcomes));
                     let stored = outcomes.into_iter().map(|outcome| {
@@ -279,7 +296,14 @@ impl<T> Queue<T> {
         running.then(|| std::mem::take(items))
     }
 
-    /// Takes the items away from the loop.
+    /// For the loop, which must end unless there are items.
+    fn goes_on(&self) -> bool {
+        let (items, running) = &mut *self.0.lock();
+        *running = !items.is_empty();
+        *running
+    }
+
+    /// Takes the items, and has no say in whether the loop ends.
     fn steal(&self) -> Vec<T> {
         std::mem::take(&mut self.0.lock().0)
     }

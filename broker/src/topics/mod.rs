@@ -1,6 +1,7 @@
 //! The topics: what they are, and how to find one.
 
 mod adopt;
+mod cache;
 mod create;
 mod definition;
 mod delete;
@@ -9,11 +10,13 @@ mod load;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use kafka_proto::{ErrorCode, TopicId};
 use log_store::LogConfig;
 use parking_lot::{Mutex, RwLock};
 
+pub(crate) use self::cache::{TopicCache, TopicRef};
 pub use self::create::NewTopic;
 pub(crate) use self::create::{MAX_NEW_PARTITIONS, check_name, warn_of_old_settings};
 pub(crate) use self::definition::Definition;
@@ -75,6 +78,7 @@ pub(crate) fn is_own(name: &str) -> bool {
 pub(crate) struct Topics {
     /// Never held across I/O.
     index: RwLock<Index>,
+    version: AtomicU64,
     /// Held through a whole change, disk waits included, so that changes happen one at a time.
     pub(crate) changing: Mutex<()>,
 }
@@ -83,7 +87,6 @@ pub(crate) struct Topics {
 struct Index {
     by_name: BTreeMap<String, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
-    version: u64,
     /// That of the topics that have been deleted.
     past_traffic: Traffic,
 }
@@ -99,7 +102,7 @@ impl Topics {
 
     /// Rises with every change to any topic.
     pub(crate) fn version(&self) -> u64 {
-        self.index.read().version
+        self.version.load(Ordering::SeqCst)
     }
 
     /// That of every topic that there has been since the start.
@@ -125,8 +128,8 @@ impl Topics {
 
     fn remove(&self, topic: &Topic) {
         let mut index = self.index.write();
-        index.version += 1;
         index.past_traffic = index.past_traffic + topic.traffic();
+        self.version.fetch_add(1, Ordering::SeqCst);
         index.by_name.remove(&topic.name);
         index.by_id.remove(&topic.id());
     }
@@ -134,7 +137,7 @@ impl Topics {
     fn insert(&self, topic: Topic) -> Arc<Topic> {
         let topic = Arc::new(topic);
         let mut index = self.index.write();
-        index.version += 1;
+        self.version.fetch_add(1, Ordering::SeqCst);
         index.by_name.insert(topic.name.clone(), Arc::clone(&topic));
         index.by_id.insert(topic.id(), Arc::clone(&topic));
         topic

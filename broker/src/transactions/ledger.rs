@@ -216,7 +216,7 @@ impl Machine for Ledger {
 
     fn perform(broker: &Arc<Broker>, shard: &Shard<Self>, decided: Decided) {
         let (broker, shard) = (Arc::clone(broker), shard.clone());
-        tokio::spawn(async move {
+        crate::threads::spawn(async move {
             let _tell_waiters = decided.finished.drop_guard();
             let finish = markers::finish(&broker, &shard, &decided.id);
             broker.transactions.stopping.run_until_cancelled(finish).await;

@@ -51,7 +51,7 @@ pub(super) async fn run(broker: &Arc<Broker>) {
 /// By then requests may have taken an id past its traces, so any that has the producer is believed.
 fn keep_trying(broker: &Arc<Broker>, mut traces: Traces) {
     let (broker, stopping) = (Arc::clone(broker), broker.transactions.stopping.clone());
-    tokio::spawn(stopping.run_until_cancelled_owned(async move {
+    crate::threads::spawn(stopping.run_until_cancelled_owned(async move {
         let mut pause = FIRST_PAUSE;
         let known = loop {
             tokio::time::sleep(pause).await;
@@ -127,7 +127,7 @@ fn abort(broker: &Arc<Broker>, Trace { topic, index, seen }: Trace) {
     let coordinator_epoch = seen.coordinator_epoch.max(0);
     let marker = Marker { outcome: Outcome::Abort, coordinator_epoch };
     let broker = Arc::clone(broker);
-    tokio::spawn(async move {
+    crate::threads::spawn(async move {
         let write = markers::insist_on(&broker, &topic, index, seen.producer, marker);
         broker.transactions.stopping.run_until_cancelled(write).await;
     });

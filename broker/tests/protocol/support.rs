@@ -45,7 +45,7 @@ impl Setup {
     pub(crate) fn config(&self) -> Config {
         let mut config = Config::new("/data");
         (config.fs, config.clock) = (Arc::new(self.fs.clone()), self.clock.clone());
-        config.durability = self.durability;
+        (config.durability, config.lanes) = (self.durability, 2);
         config.settings = Settings::new(self.settings.clone()).unwrap();
         config
     }

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use rustix::fs::FallocateFlags;
 use rustix::io::{Errno, retry_on_intr};
+use rustix::net::SendFlags;
 
 pub(super) fn send(
     file: &File,
@@ -21,6 +22,11 @@ pub(super) fn send(
         Ok(0) if len > 0 => Some(Err(ErrorKind::UnexpectedEof.into())),
         sent => if_supported(sent),
     }
+}
+
+pub(super) fn send_more(socket: BorrowedFd<'_>, bytes: &[u8]) -> Option<io::Result<usize>> {
+    let flags = SendFlags::MORE | SendFlags::NOSIGNAL;
+    if_supported(retry_on_intr(|| rustix::net::send(socket, bytes, flags)))
 }
 
 pub(super) fn preallocate(file: &File, len: u64) -> Option<io::Result<()>> {

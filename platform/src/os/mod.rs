@@ -41,6 +41,13 @@ pub fn keep_freed_buffers() {
     linux::keep_freed_buffers();
 }
 
+/// Writes to a socket, and where it can be said, says that more follows at once. The kernel then
+/// sends both together, and the reader wakes once.
+pub fn send_more(socket: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
+    on_linux!(OsFileSystem::new(), send_more(socket, bytes))
+        .unwrap_or_else(|| portable::send(socket, bytes))
+}
+
 /// The operating system's files.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct OsFileSystem {

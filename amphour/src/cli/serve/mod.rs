@@ -196,6 +196,7 @@ fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Fail
         config.http = args.http.clone().unwrap_or(default).0;
     }
     config.broker.reserve_room = !args.ephemeral;
+    config.broker.lanes = std::thread::available_parallelism().map_or(1, usize::from);
     config.broker.durability = match (args.durability, args.ephemeral) {
         (Some(DurabilityArg::Disk), _) | (None, false) => Durability::Disk,
         (Some(DurabilityArg::Os), _) | (None, true) => Durability::Os,

@@ -6,6 +6,7 @@
 mod transactional;
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{self, Poll, ready};
 
 use bytes::Bytes;
@@ -22,7 +23,7 @@ use self::transactional::Unadmitted;
 use super::Context;
 use crate::connection::{Hangup, Outbox};
 use crate::error::refuse;
-use crate::{Partition, Pending, Refusal, Stored, Topic, topics};
+use crate::{Partition, Pending, Refusal, Stored, Topic, threads, topics};
 
 /// A request whose batches are queued. Its response fills in as they commit.
 pub(crate) struct Producing {
@@ -42,7 +43,7 @@ struct Waiting {
     commit: Pending,
 }
 
-/// It waits only if a batch is part of a transaction.
+/// It waits only if a batch is compressed, or part of a transaction.
 pub(super) async fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producing {
     let mut producing = Producing {
         header: cx.header.clone(),
@@ -54,10 +55,7 @@ pub(super) async fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producin
     };
     let mut unadmitted = Vec::new();
     for (row, sent) in request.topic_data.into_iter().enumerate() {
-        let topic = match cx.version() {
-            ..13 => cx.broker.topics.by_name(&sent.name),
-            13.. => cx.broker.topics.by_id(sent.topic_id),
-        };
+        let topic = cx.topic(&sent.name, &sent.topic_id);
         let entries =
             sent.partition_data.iter().map(|p| ResponsePartition::default().index(p.index));
         let entries = ResponseTopic::default().topic_id(sent.topic_id).partition_responses(entries);
@@ -65,12 +63,13 @@ pub(super) async fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producin
 
         for (column, sent) in sent.partition_data.into_iter().enumerate() {
             let (slot, index) = ((row, column), sent.index);
-            let checked = topic.as_deref().map_err(|&code| code.into()).and_then(|topic| {
+            let checked = async {
+                let topic = topic.as_ref().map_err(|&code| code)?;
                 let partition = topic.partition(index)?.clone();
-                let batch = check(cx, request.acks, topic, sent.records.into_bytes())?;
+                let batch = check(cx, request.acks, topic, sent.records.into_bytes()).await?;
                 Ok((topic.name(), partition, batch))
-            });
-            match checked {
+            };
+            match checked.await {
                 Ok((topic, partition, batch)) if batch.header().attributes.is_transactional() => {
                     unadmitted.push(Unadmitted {
                         slot,
@@ -96,10 +95,10 @@ pub(super) async fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producin
     producing
 }
 
-fn check(
+async fn check(
     cx: &Context<'_>,
     acks: i16,
-    topic: &Topic,
+    topic: &Arc<Topic>,
     records: Bytes,
 ) -> Result<ValidBatch, Refusal> {
     if ![ACKS_NONE, ACKS_LEADER, ACKS_ALL].contains(&acks) {
@@ -112,13 +111,19 @@ fn check(
             topic.name()
         );
     }
-    if cx.version() < 7
-        && let Ok(BatchHeader { attributes, .. }) = BatchHeader::parse(&records)
-        && attributes.compression() == Ok(Compression::Zstd)
-    {
+    let codec =
+        BatchHeader::parse(&records).and_then(|header| header.attributes.compression()).ok();
+    if cx.version() < 7 && codec == Some(Compression::Zstd) {
         refuse!(UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce v7 or later");
     }
-    Ok(ValidBatch::parse(records, topic.config(), cx.broker.config.clock.wall_ms())?)
+    let now_ms = cx.broker.config.clock.wall_ms();
+    let mut codecs = [codec, topic.config().compression_type].into_iter().flatten();
+    if codecs.all(|codec| codec == Compression::None) {
+        return Ok(ValidBatch::parse(records, topic.config(), now_ms)?);
+    }
+    // There is no telling from its size how long a batch takes to unpack.
+    let topic = Arc::clone(topic);
+    Ok(threads::errand(move || ValidBatch::parse(records, topic.config(), now_ms)).await?)
 }
 
 impl Producing {

@@ -1,0 +1,169 @@
+//! The partitions that a reader wants, and which of them are worth a look.
+//!
+//! A partition is due when the reader asks something new of it, when it has had a commit, and for
+//! as long as it has records or an error for the reader. A fetch looks only at those, so in a
+//! session its cost follows what has happened and not how many partitions there are.
+
+use kafka_proto::messages::FetchResponse;
+use kafka_proto::messages::fetch::{RequestPartition, ResponsePartition, ResponseTopic};
+use kafka_proto::record::Compression;
+use kafka_proto::{ErrorCode, Str, TopicId};
+
+use super::plan::Wanted;
+use crate::Partition;
+use crate::handlers::Context;
+use crate::partition::{KeySet, Watch};
+
+/// A topic as requests name it. The version decides which half is set.
+pub(super) type TopicKey = (Str, TopicId);
+
+#[derive(Default)]
+pub(super) struct Interest {
+    /// By key. A key is used again once its partition has been forgotten.
+    slots: Vec<Option<Slot>>,
+    free: Vec<usize>,
+    /// In the order in which they are served.
+    due: KeySet,
+    /// Begun by the first wait, which a reader that is catching up never needs.
+    watch: Option<Watch>,
+}
+
+struct Slot {
+    topic: TopicKey,
+    wanted: Wanted,
+    /// The high watermark and the log start that the reader last heard.
+    told: Option<(i64, i64)>,
+}
+
+impl Interest {
+    pub(super) fn is_empty(&self) -> bool {
+        self.slots.len() == self.free.len()
+    }
+
+    /// Gives the partition's key.
+    pub(super) fn add(
+        &mut self,
+        cx: &Context<'_>,
+        topic: &TopicKey,
+        asked: RequestPartition,
+    ) -> usize {
+        let key = self.free.pop().unwrap_or(self.slots.len());
+        self.slots.resize_with(self.slots.len().max(key + 1), || None);
+        let wanted = Wanted { partition: find(cx, topic, &asked), asked };
+        if let Some(watch) = &mut self.watch {
+            watch.set(key, wanted.partition.as_ref().ok());
+        }
+        self.slots[key] = Some(Slot { topic: topic.clone(), wanted, told: None });
+        self.due.insert(key);
+        key
+    }
+
+    pub(super) fn change(&mut self, cx: &Context<'_>, key: usize, asked: RequestPartition) {
+        let Some(Slot { wanted, .. }) = &mut self.slots[key] else { return };
+        let earlier = std::mem::replace(&mut wanted.asked, asked);
+        if earlier.current_leader_epoch != wanted.asked.current_leader_epoch {
+            self.find_again(cx, key);
+        }
+        self.due.insert(key);
+    }
+
+    pub(super) fn forget(&mut self, key: usize) {
+        self.slots[key] = None;
+        self.free.push(key);
+        if let Some(watch) = &mut self.watch {
+            watch.set(key, None);
+        }
+    }
+
+    /// Looks every partition up again, and makes it due.
+    pub(super) fn refresh(&mut self, cx: &Context<'_>) {
+        for key in 0..self.slots.len() {
+            self.find_again(cx, key);
+            self.due.insert(key);
+        }
+    }
+
+    fn find_again(&mut self, cx: &Context<'_>, key: usize) {
+        let Some(Slot { topic, wanted, .. }) = &mut self.slots[key] else { return };
+        wanted.partition = find(cx, topic, &wanted.asked);
+        if let Some(watch) = &mut self.watch {
+            watch.set(key, wanted.partition.as_ref().ok());
+        }
+    }
+
+    /// Starts to watch for commits, and says whether that is new. If so, one may just have been
+    /// missed, and the caller looks once more before it waits.
+    pub(super) fn begin_watch(&mut self) -> bool {
+        let is_new = self.watch.is_none();
+        self.watch.get_or_insert_with(|| {
+            let mut watch = Watch::default();
+            for (key, slot) in self.slots.iter().enumerate() {
+                watch.set(key, slot.as_ref().and_then(|slot| slot.wanted.partition.as_ref().ok()));
+            }
+            watch
+        });
+        is_new
+    }
+
+    /// Waits until another look could find more than the last did.
+    pub(super) async fn changed(&self) {
+        if let Some(watch) = &self.watch {
+            watch.changed().await;
+        }
+    }
+
+    pub(super) fn due(&mut self) -> Vec<Wanted> {
+        if let Some(watch) = &self.watch {
+            watch.take_changed(&mut self.due);
+        }
+        let slots = self.due.keys().iter().flat_map(|&key| &self.slots[key]);
+        slots.map(|slot| slot.wanted.clone()).collect()
+    }
+
+    /// Makes a response of the entries for what was last [due](Self::due), without those that tell
+    /// the reader nothing new.
+    pub(super) fn respond(&mut self, entries: Vec<ResponsePartition>) -> FetchResponse {
+        let mut topics: Vec<ResponseTopic> = Vec::new();
+        let (mut entries, mut unserved, mut served) = (entries.into_iter(), Vec::new(), Vec::new());
+        for key in self.due.drain() {
+            let Some(slot) = &mut self.slots[key] else { continue };
+            let entry = entries.next().expect("each partition that was due has an entry");
+            let is_routine = !entry.error_code.is_error() && entry.diverging_epoch.epoch < 0;
+            let has_records = !entry.records.is_empty();
+            if has_records {
+                served.push(key);
+            } else if !is_routine || slot.wanted.asked.fetch_offset < entry.high_watermark {
+                unserved.push(key);
+            }
+
+            let now = is_routine.then_some((entry.high_watermark, entry.log_start_offset));
+            if std::mem::replace(&mut slot.told, now) == now && is_routine && !has_records {
+                continue;
+            }
+            let (name, id) = &slot.topic;
+            match topics.last_mut().filter(|last| (&last.topic, &last.topic_id) == (name, id)) {
+                Some(last) => last.partitions.push(entry),
+                None => topics.push(
+                    ResponseTopic::default().topic(name.clone()).topic_id(*id).partitions([entry]),
+                ),
+            }
+        }
+        // Those that got records go to the back, so that a full reply starves nobody.
+        unserved.into_iter().chain(served).for_each(|key| _ = self.due.insert(key));
+        FetchResponse::default().responses(topics)
+    }
+}
+
+fn find(
+    cx: &Context<'_>,
+    topic: &TopicKey,
+    asked: &RequestPartition,
+) -> Result<Partition, ErrorCode> {
+    let topic = cx.topic(&topic.0, &topic.1)?;
+    let partition = topic.partition(asked.partition)?;
+    partition.check_leader_epoch(asked.current_leader_epoch)?;
+    if cx.version() < 10 && topic.config().compression_type == Some(Compression::Zstd) {
+        return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE);
+    }
+    Ok(partition.clone())
+}

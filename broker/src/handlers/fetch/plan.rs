@@ -1,0 +1,198 @@
+//! Finding the records that answer a fetch.
+
+use kafka_proto::messages::fetch::{
+    AbortedTransaction, DivergingEpoch, RequestPartition, ResponsePartition,
+};
+use kafka_proto::{ErrorCode, Records};
+use log_store::{FileRange, Offsets, Upto};
+
+use crate::Partition;
+
+/// Below this a copy is cheaper than another system call.
+const MIN_SENDFILE_BYTES: usize = 16 << 10;
+
+/// What is asked of one partition, and the partition.
+#[derive(Clone)]
+pub(super) struct Wanted {
+    pub(super) asked: RequestPartition,
+    pub(super) partition: Result<Partition, ErrorCode>,
+}
+
+/// What a request says of all its partitions.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub(super) read_committed: bool,
+    pub(super) min_bytes: usize,
+    pub(super) max_bytes: usize,
+    pub(super) version: i16,
+}
+
+/// One look at some partitions, in the order in which they are served.
+pub(super) struct Plan {
+    pub(super) wanted: Vec<Wanted>,
+    pub(super) terms: Terms,
+}
+
+/// Where the records that a plan would read are likely to be. The worst counts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Source {
+    Nowhere,
+    Memory,
+    Disk,
+}
+
+/// An entry for each partition of a plan, and the ranges that they leave out.
+pub(super) struct Answer {
+    pub(super) entries: Vec<ResponsePartition>,
+    pub(super) ranges: Vec<FileRange>,
+}
+
+/// What one partition has to give.
+struct Located {
+    entry: ResponsePartition,
+    range: Option<FileRange>,
+    /// Waiting would add nothing: there is more than this reply can hold, or the reader must go back.
+    is_full: bool,
+}
+
+impl Plan {
+    /// It does no I/O.
+    pub(super) fn source(&self) -> Source {
+        let sources = self.wanted.iter().map(|Wanted { asked, partition }| match partition {
+            Ok(found) if asked.fetch_offset < self.end(&found.log().offsets()) => {
+                if found.is_fresh(asked.fetch_offset) { Source::Memory } else { Source::Disk }
+            }
+            _ => Source::Nowhere,
+        });
+        sources.max().unwrap_or(Source::Nowhere)
+    }
+
+    fn end(&self, offsets: &Offsets) -> i64 {
+        if self.terms.read_committed { offsets.last_stable } else { offsets.high_watermark }
+    }
+
+    /// It gives `None` if there is less than `min_bytes` and no error to report. Without
+    /// `use_disk` it finds no records.
+    pub(super) fn read(&self, use_disk: bool) -> Option<Answer> {
+        let mut total = 0;
+        let mut found = Vec::with_capacity(self.wanted.len());
+        for Wanted { asked, partition } in &self.wanted {
+            let located = partition
+                .as_ref()
+                .map_err(|&code| code)
+                .and_then(|partition| self.locate(partition, asked, total, use_disk));
+            total += located
+                .iter()
+                .flat_map(|located| &located.range)
+                .map(FileRange::len)
+                .sum::<usize>();
+            found.push(located);
+        }
+        if total < self.terms.min_bytes
+            && found.iter().all(|f| f.as_ref().is_ok_and(|f| !f.is_full))
+        {
+            return None;
+        }
+
+        let mut ranges = Vec::new();
+        let entries =
+            found.into_iter().zip(&self.wanted).map(|(located, Wanted { asked, partition })| {
+                let entry =
+                    located.and_then(|Located { entry, range, .. }| match (range, partition) {
+                        (Some(range), Ok(partition)) if range.len() < MIN_SENDFILE_BYTES => {
+                            let bytes =
+                                range.read().map_err(|error| partition.refusal(error).code())?;
+                            Ok(entry.records(Records::Bytes(bytes)))
+                        }
+                        (Some(range), _) => {
+                            let entry = entry.records(Records::External(range.len()));
+                            ranges.push(range);
+                            Ok(entry)
+                        }
+                        (None, _) => Ok(entry),
+                    });
+                if let (Ok(entry), Ok(partition)) = (&entry, partition)
+                    && !entry.records.is_empty()
+                {
+                    partition.meter().fetched(entry.records.len());
+                }
+                entry.unwrap_or_else(|code| self.failure(code)).partition_index(asked.partition)
+            });
+        Some(Answer { entries: entries.collect(), ranges })
+    }
+
+    /// Finds one partition's records, when the partitions before it have `total` bytes.
+    fn locate(
+        &self,
+        partition: &Partition,
+        asked: &RequestPartition,
+        total: usize,
+        use_disk: bool,
+    ) -> Result<Located, ErrorCode> {
+        let log = partition.online().map_err(|refusal| refusal.code())?;
+        let (mut offsets, mut range, mut aborted) = (log.offsets(), None, Vec::new());
+        if let Some(diverging) = divergence(partition, asked, &offsets)? {
+            let entry = describe(&offsets).diverging_epoch(diverging);
+            return Ok(Located { entry, range: None, is_full: true });
+        }
+        if !(offsets.start..=offsets.end).contains(&asked.fetch_offset) {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+        }
+        let room = usize::try_from(asked.partition_max_bytes).unwrap_or(0);
+        let room = room.min(self.terms.max_bytes.saturating_sub(total));
+        // The first batch goes out whatever its size, or a consumer could never get past it.
+        let is_first = total == 0;
+        let mut is_full = false;
+        if use_disk && asked.fetch_offset < self.end(&offsets) && (room > 0 || is_first) {
+            let upto =
+                if self.terms.read_committed { Upto::LastStable } else { Upto::HighWatermark };
+            let fetched = log.fetch(asked.fetch_offset, upto, room, is_first);
+            let fetched = fetched.map_err(|error| partition.refusal(error).code())?;
+            (offsets, range, aborted) = (fetched.offsets, fetched.range, fetched.aborted);
+            is_full = fetched.next_offset < self.end(&offsets);
+        }
+        let aborted = aborted.iter().map(|txn| {
+            AbortedTransaction::default()
+                .producer_id(txn.producer_id)
+                .first_offset(txn.first_offset)
+        });
+        let mut entry = describe(&offsets);
+        entry.aborted_transactions = self.terms.read_committed.then(|| aborted.collect());
+        Ok(Located { entry, range, is_full })
+    }
+
+    fn failure(&self, code: ErrorCode) -> ResponsePartition {
+        let mut entry = ResponsePartition::default().high_watermark(-1);
+        let unknown = [ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::UNKNOWN_TOPIC_ID];
+        entry.aborted_transactions = unknown.contains(&code).then(Vec::new);
+        entry.error_code(match code {
+            // Clients of that age do not know the code, and would not retry.
+            ErrorCode::KAFKA_STORAGE_ERROR if self.terms.version < 6 => {
+                ErrorCode::NOT_LEADER_OR_FOLLOWER
+            }
+            code => code,
+        })
+    }
+}
+
+fn describe(offsets: &Offsets) -> ResponsePartition {
+    ResponsePartition::default()
+        .high_watermark(offsets.high_watermark)
+        .last_stable_offset(offsets.last_stable)
+        .log_start_offset(offsets.start)
+}
+
+/// Where the reader's records and ours part, if it says what it read last and they do (KIP-595).
+fn divergence(
+    partition: &Partition,
+    asked: &RequestPartition,
+    offsets: &Offsets,
+) -> Result<Option<DivergingEpoch>, ErrorCode> {
+    if asked.last_fetched_epoch < 0 || asked.fetch_offset < offsets.start {
+        return Ok(None);
+    }
+    let ours =
+        partition.end_of_epoch(asked.last_fetched_epoch).ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
+    let diverges = ours.epoch < asked.last_fetched_epoch || ours.end < asked.fetch_offset;
+    Ok(diverges.then(|| DivergingEpoch::default().epoch(ours.epoch).end_offset(ours.end)))
+}
