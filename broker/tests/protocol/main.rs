@@ -12,3 +12,4 @@ mod startup;
 mod support;
 mod topics;
 mod transactions;
+mod watching;

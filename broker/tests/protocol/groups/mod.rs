@@ -4,6 +4,7 @@ mod admin;
 mod durability;
 mod members;
 mod transactions;
+mod watching;
 
 use std::time::Duration;
 
