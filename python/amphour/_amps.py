@@ -101,6 +101,7 @@ class AmpsServer(Server):
         return list(self._do("sow", topic=topic))
 
     def _do(self, do: str, **fields: object) -> Any:
+        __tracebackhide__ = True  # pytest then points at the test's own line.
         request = json.dumps({"do": do, "replica": self._is_replica, **fields})
         host, _, port = self._ready["control"].rpartition(":")
         try:

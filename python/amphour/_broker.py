@@ -167,6 +167,7 @@ class KafkaBroker(Server):
         self._call("POST", "/connectors", {"name": name, "config": usual | _as_text(config)})
 
     def _call(self, method: str, path: str, body: object = None, wait_ms: int = 0) -> Any:
+        __tracebackhide__ = True  # pytest then points at the test's own line.
         if self._ready["http"] is None:
             raise AmphourError("the controls need the HTTP port, which --http=off has closed")
         content = None if body is None else json.dumps(body)
