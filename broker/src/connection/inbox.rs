@@ -98,3 +98,68 @@ impl Inbox {
         self.buffer.reserve(wanted - arrived);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Moves what fits of `stream` in, as a read would, and gives the size of the buffer.
+    fn read(inbox: &mut Inbox, stream: &mut &[u8], at_most: usize) -> usize {
+        inbox.make_room();
+        let room = inbox.buffer.capacity() - inbox.buffer.len();
+        assert!(room > 0, "a read with no room would look like the end of the stream");
+        inbox
+            .buffer
+            .extend_from_slice(stream.split_off(..room.min(at_most).min(stream.len())).unwrap());
+        inbox.buffer.capacity()
+    }
+
+    fn framed(len: usize) -> Vec<u8> {
+        [&(len as u32).to_be_bytes()[..], &vec![len as u8; len]].concat()
+    }
+
+    #[test]
+    fn frames_of_any_sizes_come_out_whole_however_they_arrive() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let sizes = [0, 1, 170, 4092, 4096, 16_400, 32_764, 300_000, 2_097_148, 5_000_000];
+        let sent: Vec<usize> = (0..80).map(|_| rng.choice(sizes).unwrap()).collect();
+        let stream = sent.iter().map(|&len| framed(len)).collect::<Vec<_>>().concat();
+        let (mut inbox, mut rest, mut received) = (Inbox::new(usize::MAX), &stream[..], Vec::new());
+        while !rest.is_empty() {
+            read(&mut inbox, &mut rest, rng.choice([1, 3, 1500, 65_536, usize::MAX]).unwrap());
+            while let Some(frame) = inbox.next_frame().unwrap() {
+                assert!(frame == framed(frame.len())[frame::PREFIX_LEN..]);
+                received.push(frame.len());
+            }
+        }
+        assert_eq!(received, sent);
+    }
+
+    #[test]
+    fn frames_like_the_last_take_one_read_each_and_leave_no_buffer_behind() {
+        for len in [2000, 16_400, 300_000] {
+            let (mut inbox, frame) = (Inbox::new(usize::MAX), framed(len));
+            let mut first = &frame[..];
+            while inbox.next_frame().unwrap().is_none() {
+                read(&mut inbox, &mut first, usize::MAX);
+            }
+            read(&mut inbox, &mut &frame[..], usize::MAX);
+            assert_eq!(inbox.next_frame().unwrap().unwrap().len(), len);
+            assert_eq!(inbox.buffer.capacity(), 0);
+        }
+    }
+
+    #[test]
+    fn a_length_is_believed_only_as_far_as_bytes_bear_it_out() {
+        let (mut inbox, frame) = (Inbox::new(usize::MAX), framed(40_000_000));
+        let mut rest = &frame[..];
+        while !rest.is_empty() {
+            let arrived = frame.len() - rest.len();
+            let capacity = read(&mut inbox, &mut rest, 100_000);
+            assert!(
+                capacity <= (2 * arrived).max(MAX_TRUSTED_BYTES) + MIN_READ_BYTES,
+                "at {arrived}"
+            );
+        }
+    }
+}

@@ -76,17 +76,6 @@ async fn under_os_a_sync_happens_only_for_whoever_asks() {
 }
 
 #[tokio::test]
-async fn a_stalled_partition_holds_up_no_other_and_not_its_own_readers() {
-    let node = Node::with_topic(&[]).await;
-    node.produce(0, batch(&["early"])).await.unwrap();
-    let (stall, producer) = (stall(&node, Op::Write, "t-0"), node.connect().await);
-    let _stuck = producer.send(BY_NAME, &produce_request([(0, batch(&["stuck"]))])).await.unwrap();
-    eventually(async || stall.wait_until_hit(Duration::ZERO)).await;
-    assert_eq!(node.produce(1, batch(&["free"])).await, Ok(0));
-    assert_eq!(node.fetch(0, 0).await.unwrap(), ["early"]);
-}
-
-#[tokio::test]
 async fn a_full_disk_refuses_writes_serves_reads_and_heals() {
     let node = Node::with_topic(&[]).await;
     node.produce(0, batch(&["before"])).await.unwrap();

@@ -8,6 +8,7 @@ mod fetch_sessions;
 mod groups;
 mod produce;
 mod settings;
+mod stalls;
 mod startup;
 mod support;
 mod topics;

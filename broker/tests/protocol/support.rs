@@ -27,6 +27,7 @@ pub(crate) struct Setup {
     pub(crate) fs: SimFileSystem,
     pub(crate) clock: Arc<ManualClock>,
     pub(crate) durability: Durability,
+    pub(crate) lanes: usize,
     pub(crate) settings: Vec<(&'static str, &'static str)>,
 }
 
@@ -34,7 +35,7 @@ impl Setup {
     pub(crate) fn new() -> Self {
         let clock = Arc::new(ManualClock::new(NOW));
         let fs = SimFileSystem::with_clock(1, clock.clone());
-        Self { fs, clock, durability: Durability::Disk, settings: Vec::new() }
+        Self { fs, clock, durability: Durability::Disk, lanes: 2, settings: Vec::new() }
     }
 
     pub(crate) fn set(mut self, name: &'static str, value: &'static str) -> Self {
@@ -45,7 +46,7 @@ impl Setup {
     pub(crate) fn config(&self) -> Config {
         let mut config = Config::new("/data");
         (config.fs, config.clock) = (Arc::new(self.fs.clone()), self.clock.clone());
-        (config.durability, config.lanes) = (self.durability, 2);
+        (config.durability, config.lanes) = (self.durability, self.lanes);
         config.settings = Settings::new(self.settings.clone()).unwrap();
         config
     }
