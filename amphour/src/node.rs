@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bridge::source::Context;
 use bridge::worker::Worker;
 use broker::{Broker, Listener};
+use platform::Clock;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -22,6 +23,7 @@ impl Node {
     pub(crate) async fn start(
         config: ServerConfig,
         listeners: Vec<Listener>,
+        connector_clock: Arc<dyn Clock>,
     ) -> Result<Self, ServerError> {
         let broker = broker::blocking(|| Broker::open(config.broker)).await?;
         for topic in config.topics {
@@ -33,9 +35,9 @@ impl Node {
         }
 
         // The connectors read records that retention could remove, so they start before `serve`.
-        let broker::Config { data_dir, fs, clock, .. } = broker.config();
+        let broker::Config { data_dir, fs, .. } = broker.config();
         let partitions = Arc::new(LocalPartitions::new(Arc::clone(&broker)));
-        let context = Context::new(partitions, Arc::clone(fs), Arc::clone(clock));
+        let context = Context::new(partitions, Arc::clone(fs), connector_clock);
         let store = Arc::new(ConnectorStore::new(Arc::clone(&broker)));
         let mut environment = connector_store::environment(data_dir);
         environment.providers = config.providers;

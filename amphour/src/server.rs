@@ -110,7 +110,8 @@ impl Server {
     pub async fn start(config: ServerConfig) -> Result<Self, ServerError> {
         // The ports come first, so that a start that cannot work leaves the disk alone.
         let (ports, listeners) = Ports::bind(&config).await?;
-        let node = Node::start(config, listeners).await?;
+        let clock = Arc::clone(&config.broker.clock);
+        let node = Node::start(config, listeners, clock).await?;
         ports.show(&node.broker, &node.worker);
         Ok(Self { node, ports })
     }

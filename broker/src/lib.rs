@@ -41,6 +41,8 @@ pub use metrics::{Activity, Latencies, Traffic};
 pub use partition::{Appender, Hold, Partition, Pending, Stored};
 pub use settings::{SettingError, Settings};
 pub use status::PartitionStatus;
+#[doc(hidden)]
+pub use topics::is_internal as is_internal_topic;
 pub use topics::{NewTopic, Topic};
 
 #[doc(hidden)]

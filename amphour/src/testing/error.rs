@@ -27,6 +27,9 @@ pub enum Error {
     /// There is no such topic or partition.
     #[error("there is no {0}")]
     NotFound(String),
+    /// Only the broker writes to this topic.
+    #[error("topic {0} is internal, and cannot be seeded")]
+    InternalTopic(String),
     /// What was waited for did not happen.
     #[error("after {waited:?}, {state}")]
     TimedOut {

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use broker::{Durability, Interceptor, Listener, blocking};
 use parking_lot::Mutex;
@@ -45,6 +45,21 @@ pub(crate) enum Restart {
     Clean,
     PowerCut,
     Reset,
+}
+
+/// Connectors stamp records with the broker's time, but time AMPS by the real one. Otherwise each
+/// jump would look like missed heartbeats, and a plain subscription would lose messages.
+#[derive(Debug)]
+struct ConnectorClock(Arc<MovableClock>);
+
+impl Clock for ConnectorClock {
+    fn wall_ms(&self) -> i64 {
+        self.0.wall_ms()
+    }
+
+    fn monotonic(&self) -> Instant {
+        Instant::now()
+    }
 }
 
 impl Fixture {
@@ -95,7 +110,8 @@ impl Fixture {
     async fn boot(&self) -> std::result::Result<Node, ServerError> {
         let mut config = self.config.clone();
         config.broker.fs = self.disk.lock().files();
-        let node = Node::start(config, self.listeners.clone()).await?;
+        let clock = Arc::new(ConnectorClock(Arc::clone(&self.clock)));
+        let node = Node::start(config, self.listeners.clone(), clock).await?;
         self.ports.show(&node.broker, &node.worker);
         Ok(node)
     }
@@ -116,6 +132,7 @@ impl Fixture {
         let disk = self.disk.lock().clone();
         match run.node.take() {
             Some(mut node) if how == Restart::PowerCut => {
+                tracing::info!("cutting the power; errors that say so are to be expected");
                 // Clients go first: a dead machine sends them no complaints about its disk.
                 node.stop_serving().await;
                 let cut = blocking(move || disk.power_cut()).await;
@@ -134,6 +151,8 @@ impl Fixture {
             self.interceptor.clear_requests();
             self.clock.reset_wall_time();
         }
+        // The clock still holds the timers of the run that has ended, until it next moves.
+        self.clock.advance(Duration::ZERO);
         run.node = Some(self.boot().await?);
         Ok(())
     }

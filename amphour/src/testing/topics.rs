@@ -25,6 +25,9 @@ impl Fixture {
 
     /// Gives the records back with their partitions, offsets and times.
     pub(crate) async fn seed(&self, name: &str, mut records: Vec<Record>) -> Result<Vec<Record>> {
+        if broker::is_internal_topic(name) {
+            return Err(Error::InternalTopic(name.into()));
+        }
         let node = self.node().await?;
         let topic = find_or_create(&node.broker, name).await?;
         let mut by_partition: BTreeMap<usize, Vec<&mut Record>> = BTreeMap::new();

@@ -65,7 +65,7 @@ impl Topic {
 }
 
 /// Whether clients may read the topic but not write to it.
-pub(crate) fn is_internal(name: &str) -> bool {
+pub fn is_internal(name: &str) -> bool {
     is_own(name) || KAFKA_INTERNAL.contains(&name)
 }
 

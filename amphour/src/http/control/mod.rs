@@ -98,7 +98,7 @@ impl From<Error> for ApiError {
                 ErrorCode::KAFKA_STORAGE_ERROR => StatusCode::INTERNAL_SERVER_ERROR,
                 _ => StatusCode::BAD_REQUEST,
             },
-            Error::Fault(_) | Error::TooFar => StatusCode::BAD_REQUEST,
+            Error::Fault(_) | Error::InternalTopic(_) | Error::TooFar => StatusCode::BAD_REQUEST,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::TimedOut { .. } => StatusCode::REQUEST_TIMEOUT,
             Error::Down => StatusCode::SERVICE_UNAVAILABLE,
