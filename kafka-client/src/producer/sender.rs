@@ -19,7 +19,7 @@ use super::buffer::{Buffer, Draft, Layout};
 use super::{Acks, ProducerConfig, Shared};
 use crate::cluster::Lane;
 use crate::retry::{Backoff, retry};
-use crate::{Client, Error, Result, Target, TopicPartition};
+use crate::{Client, Config, Error, Result, Target, TopicPartition};
 
 pub(super) struct Sender {
     client: Client,
@@ -44,7 +44,9 @@ impl Sender {
         topic: &str,
         config: ProducerConfig,
     ) -> Result<Self> {
-        let layout = retry(client.config(), || layout(client, topic, true)).await?;
+        // A topic that is being created takes a few tries, even if batches are to get only one.
+        let patient = Config { max_retries: u32::MAX, ..client.config().clone() };
+        let layout = retry(&patient, || layout(client, topic, true)).await?;
         let mut identity = record::Producer::NONE;
         if config.idempotent && config.acks != Acks::None {
             let request = InitProducerIdRequest::default().transaction_timeout_ms(i32::MAX);

@@ -2,4 +2,5 @@
 
 mod connection;
 mod peer;
+mod retries;
 mod routing;

@@ -10,23 +10,23 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::peer::Peer;
 
-const TOPIC_ID: TopicId = TopicId::from_bytes([7; 16]);
+pub(crate) const TOPIC_ID: TopicId = TopicId::from_bytes([7; 16]);
 
-async fn listen() -> TcpListener {
+pub(crate) async fn listen() -> TcpListener {
     TcpListener::bind("127.0.0.1:0").await.unwrap()
 }
 
-async fn accept(listener: &TcpListener) -> Peer<TcpStream> {
+pub(crate) async fn accept(listener: &TcpListener) -> Peer<TcpStream> {
     Peer::greet(listener.accept().await.unwrap().0).await
 }
 
-async fn connect(listener: &TcpListener) -> (Client, Peer<TcpStream>) {
+pub(crate) async fn connect(listener: &TcpListener) -> (Client, Peer<TcpStream>) {
     let (client, peer) = join!(Client::connect(listener.local_addr().unwrap()), accept(listener));
     (client.unwrap(), peer)
 }
 
 /// A cluster with one partition, orders-0, whose leader is at `listener`.
-fn led_by(listener: &TcpListener) -> MetadataResponse {
+pub(crate) fn led_by(listener: &TcpListener) -> MetadataResponse {
     let port = i32::from(listener.local_addr().unwrap().port());
     let broker = metadata::ResponseBroker::default().node_id(port).host("127.0.0.1").port(port);
     let partition = metadata::ResponsePartition::default().leader_id(port);
@@ -34,13 +34,13 @@ fn led_by(listener: &TcpListener) -> MetadataResponse {
     MetadataResponse::default().brokers([broker]).topics([topic.partitions([partition])])
 }
 
-fn produced(error: ErrorCode, offset: i64) -> produce::ProduceResponse {
+pub(crate) fn produced(error: ErrorCode, offset: i64) -> produce::ProduceResponse {
     let partition = produce::ResponsePartition::default().error_code(error).base_offset(offset);
     let topic = produce::ResponseTopic::default().partition_responses([partition]);
     produce::ProduceResponse::default().responses([topic])
 }
 
-fn batch(values: &[&str]) -> Batch {
+pub(crate) fn batch(values: &[&str]) -> Batch {
     let mut builder = BatchBuilder::new();
     for value in values {
         builder.push(0, None, Some(value.as_bytes()), &[]);

@@ -14,6 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use kafka_client::{Client, Config, Error, Target, TopicPartition};
+use kafka_proto::ErrorCode;
 use kafka_proto::messages::metadata::{
     MetadataRequest, MetadataResponse, RequestTopic, ResponseTopic,
 };
@@ -114,6 +115,13 @@ async fn metadata(
     client
         .ask(Target::AnyBroker, &metadata_request(topics), |answer| {
             Error::check(answer.error_code, None, || "cannot describe the cluster".to_owned())?;
+            // A topic that is only in passing trouble must not be taken for one that has gone.
+            for topic in &answer.topics {
+                let code = topic.error_code;
+                if code.is_retriable() && code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION {
+                    Error::check(code, None, || format!("cannot describe {}", name_of(topic)))?;
+                }
+            }
             Ok(answer)
         })
         .await
