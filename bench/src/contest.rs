@@ -1,19 +1,13 @@
 //! Runs the same work against us and against a warm Kafka, in turns.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use crate::figure::{Figure, pair};
-use crate::load::Topic;
-use crate::servers::{Amphour, Broker, Kafka, Usage};
+use crate::servers::{Amphour, Broker, Kafka};
 use crate::setup::Setup;
-use crate::workloads::latency;
-
-/// A JVM is warm once a turn beats the best before it by less than this...
-const STEADY_GAIN: f64 = 1.05;
-/// ...and its compilers take less than this part of the turn's time.
-const STEADY_COMPILING: f64 = 0.05;
+use crate::warm_up::{until_steady, warm_kafka};
 
 /// When each side acknowledges a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -80,8 +74,9 @@ impl<'a> Contest<'a> {
     ) -> Result<()> {
         turn(&sides.ours).with_context(|| self.ours.process.last_words())?;
         if let Some(((kafka, broker), side)) = self.kafka.as_ref().zip(sides.kafka.as_ref()) {
-            let limit = Duration::from_secs(self.setup.size(8, 20));
-            kafka.awake(|| until_steady(&[broker.usage], limit, || Ok(turn(side)?.remove(0))))?;
+            let limit = Duration::from_secs(self.setup.size(12, 30));
+            let turn = || Ok(turn(side)?.remove(0));
+            kafka.awake(|| until_steady(self.setup, &[broker.usage], limit, turn))?;
         }
         Ok(())
     }
@@ -104,52 +99,5 @@ impl<'a> Contest<'a> {
         let brokers = self.brokers();
         self.warm_up(&brokers, &turn)?;
         self.setup.repeat(|| self.round(&brokers, &turn))
-    }
-}
-
-/// The Kafka that workloads share, unless it is left out. It is frozen.
-///
-/// Its first load is many small produces and fetches, because a JVM compiles only what is called
-/// often, and large requests alone are too few.
-pub(crate) fn warm_kafka(setup: &Setup) -> Result<Option<&Kafka>> {
-    let Some(java) = &setup.java else { return Ok(None) };
-    if let Some(kafka) = setup.warm_kafka.get() {
-        return Ok(Some(kafka));
-    }
-    eprintln!("  starting Kafka");
-    let mut kafka = Kafka::launch(setup, java, Kafka::LOADED)?;
-    kafka.process.wait_for("Kafka to start", || Topic::create(&kafka.broker, 1))?.delete()?;
-    let limit = Duration::from_secs(setup.size(45, 70));
-    let turn = || Ok(latency::turn(setup, "", &kafka.broker)?.remove(0));
-    kafka.awake(|| until_steady(&[kafka.broker.usage], limit, turn))?;
-    Ok(Some(setup.warm_kafka.get_or_init(|| kafka)))
-}
-
-/// Repeats `turn` until these JVMs get no faster at it, and says so if `limit` came first.
-pub(crate) fn until_steady(
-    jvms: &[Usage],
-    limit: Duration,
-    mut turn: impl FnMut() -> Result<Figure>,
-) -> Result<()> {
-    let compiling = || jvms.iter().map(|jvm| jvm.compiler_cpu()).sum::<Result<Duration>>();
-    let (started, mut best) = (Instant::now(), None);
-    loop {
-        let (turn_started, compiled) = (Instant::now(), compiling()?);
-        let figure = turn()?.against(best);
-        let share = (compiling()? - compiled).div_duration_f64(turn_started.elapsed());
-        let gain = figure.ratio().unwrap_or(f64::INFINITY);
-        if gain > 1.0 {
-            best = Some(figure.ours);
-        }
-        let is_steady = gain < STEADY_GAIN && share < STEADY_COMPILING;
-        if is_steady || started.elapsed() > limit {
-            eprintln!(
-                "  the JVM is {} after {:.0?}: its last turn was {gain:.2} of its best, {:.0}% compiling",
-                if is_steady { "steady" } else { "NOT YET STEADY" },
-                started.elapsed(),
-                100.0 * share,
-            );
-            return Ok(());
-        }
     }
 }

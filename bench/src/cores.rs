@@ -17,13 +17,18 @@ pub(crate) fn allowed() -> Result<Vec<usize>> {
 
 /// Confines the calling thread, and the threads and processes that it starts from now on.
 pub(crate) fn pin(cores: &[usize]) -> Result<()> {
+    pin_thread(0, cores)
+}
+
+/// Confines a thread of any process.
+pub(crate) fn pin_thread(thread: i32, cores: &[usize]) -> Result<()> {
     let mut set = empty_set();
     for &core in cores.iter().filter(|&&core| core < libc::CPU_SETSIZE as usize) {
         // SAFETY: the core is inside the set.
         unsafe { libc::CPU_SET(core, &mut set) };
     }
     // SAFETY: the size is that of the set which is passed.
-    match unsafe { libc::sched_setaffinity(0, size_of_val(&set), &set) } {
+    match unsafe { libc::sched_setaffinity(thread, size_of_val(&set), &set) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()).with_context(|| format!("cannot use cores {cores:?}")),
     }

@@ -1,6 +1,6 @@
 //! What every workload has to work with.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,8 +14,6 @@ use crate::servers::{Java, Kafka};
 /// The settings of a run, and the warm Kafka that its workloads share.
 pub(crate) struct Setup {
     pub(crate) amphour: PathBuf,
-    /// Where `scripts/install-tools` puts things.
-    pub(crate) tools: PathBuf,
     /// `None` if Kafka is left out.
     pub(crate) java: Option<Java>,
     pub(crate) dir: PathBuf,
@@ -24,6 +22,8 @@ pub(crate) struct Setup {
     pub(crate) rounds: u8,
     pub(crate) is_quick: bool,
     pub(crate) warm_kafka: OnceCell<Kafka>,
+    /// A warm-up in the current workload ran out of time, so Kafka may be faster than it seemed.
+    pub(crate) jvm_was_warming: Cell<bool>,
 }
 
 impl Setup {

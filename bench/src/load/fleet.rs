@@ -151,8 +151,13 @@ impl Fleet {
         while self.producers.iter().any(|producer| producer.link.in_flight() > 0) {
             self.handle_events(PATIENCE)?;
         }
+        self.consume(self.written.records)
+    }
+
+    /// Waits until the first consumer, if there is one, has read this many records in all.
+    pub(crate) fn consume(&mut self, records: u64) -> Result<()> {
         while let Some(consumer) = self.consumers.first()
-            && consumer.read.records < self.written.records
+            && consumer.read.records < records
         {
             ensure!(consumer.last_arrival.elapsed() < PATIENCE, "records do not arrive");
             self.handle_events(PATIENCE)?;

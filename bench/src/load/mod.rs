@@ -6,6 +6,7 @@
 
 mod consumer;
 mod fleet;
+mod http;
 mod ledger;
 mod link;
 mod messages;
@@ -15,6 +16,7 @@ mod topic;
 
 pub(crate) use self::consumer::Consumer;
 pub(crate) use self::fleet::{Fleet, Shape};
+pub(crate) use self::http::http;
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::messages::{MESSAGE_BYTES, message, verify_messages};
 pub(crate) use self::producer::Template;

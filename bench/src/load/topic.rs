@@ -11,7 +11,7 @@ use kafka_proto::messages::{create_topics, delete_topics, list_offsets, metadata
 use kafka_proto::record::Batch;
 
 use super::link::{Link, check};
-use super::{Consumer, Ledger};
+use super::{Consumer, Fleet, Ledger, Template};
 use crate::retry::{PATIENCE, retry};
 use crate::servers::Broker;
 
@@ -118,6 +118,13 @@ impl Topic {
             ends[answer.partition_index as usize] = answer.offset;
         }
         Ok(ends)
+    }
+
+    /// Sends the batch to every partition, in one request, and waits for the answer.
+    pub(crate) fn store(&self, batch: &Template) -> Result<Ledger> {
+        let mut fleet = Fleet::connect(self, 1)?;
+        fleet.try_send(0, batch, self.partitions)?;
+        fleet.finish().map(|()| fleet.written)
     }
 
     /// Fetches all that it holds.

@@ -1,5 +1,7 @@
 //! Turns the figures of several rounds into rows, and rows into tables and a chart.
 
+mod chart;
+mod document;
 mod table;
 mod targets;
 
@@ -8,6 +10,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::document::document;
 pub(crate) use self::table::table;
 use crate::figure::Figure;
 
@@ -24,6 +27,15 @@ pub(crate) struct Row {
     max: f64,
     peer_min: Option<f64>,
     peer_max: Option<f64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) peer_was_warming: bool,
+}
+
+impl Row {
+    /// Among the rows of a workload that runs Kafka.
+    pub(crate) fn has_kafka_as_peer(&self) -> bool {
+        self.peer.is_some() && !self.name.ends_with("-vs-bare")
+    }
 }
 
 /// One row for each name, in the order in which the names first appear.
@@ -45,6 +57,7 @@ pub(crate) fn summarise(figures: &[Figure]) -> Vec<Row> {
                 max: ours().fold(first.ours, f64::max),
                 peer_min: peer().reduce(f64::min),
                 peer_max: peer().reduce(f64::max),
+                peer_was_warming: false,
             });
         }
     }

@@ -31,10 +31,11 @@ fn cells(row: &Row) -> [String; COLUMNS] {
         target.limit.map(|limit| format!("under {limit}")),
     ];
     let peer = row.peer.zip(row.peer_min.zip(row.peer_max));
+    let caveat = if row.peer_was_warming { ", still warming" } else { "" };
     [
         row.name.clone(),
         with_spread(row.ours, (row.min, row.max)),
-        peer.map(|(median, spread)| with_spread(median, spread)).unwrap_or_default(),
+        peer.map(|(median, spread)| with_spread(median, spread) + caveat).unwrap_or_default(),
         row.unit.clone(),
         row.ratio.map(number).unwrap_or_default(),
         goals.into_iter().flatten().collect::<Vec<_>>().join(", and "),

@@ -39,16 +39,22 @@ impl Target {
             "fixture-in-process" => Some(5.0),
             "fixture-binary" => Some(25.0),
             "fixture-first-record" => Some(50.0),
-            _ => name.ends_with("-anonymous").then_some(128.0),
+            "catch-up-cold" => Some(10_000.0),
+            _ if name.ends_with("-anonymous") => Some(128.0),
+            _ => name.starts_with("console-").then_some(100.0),
         };
         Self { ratio, limit }
     }
 
-    /// `None` if there is no target, or if it is a ratio and the peer did not run.
+    /// `None` if there is no target, or if it is a ratio and the peer did not run, or was
+    /// beaten before it was warm.
     pub(super) fn is_met(self, row: &Row) -> Option<bool> {
         let is_under = self.limit.map(|limit| row.ours < limit);
         match self.ratio {
-            Some(least) if is_under != Some(false) => row.ratio.map(|ratio| ratio >= least),
+            Some(least) if is_under != Some(false) => {
+                let is_met = row.ratio.map(|ratio| ratio >= least);
+                is_met.filter(|&is_met| !(is_met && row.peer_was_warming))
+            }
             _ => is_under,
         }
     }
@@ -78,6 +84,15 @@ mod tests {
         assert_eq!(is_met("growth-partitions", 1.29, Some(1.0)), Some(true));
         assert_eq!(is_met("growth-partitions", 1.31, Some(1.0)), Some(false));
         assert_eq!(is_met("growth-anonymous", 127.0, None), Some(true));
+    }
+
+    #[test]
+    fn beating_a_cold_jvm_proves_nothing() {
+        for (peer, expected) in [(9.0, None), (2.0, Some(false))] {
+            let mut rows = summarise(&[Figure::cost("latency", 1.0, "").against(peer)]);
+            rows[0].peer_was_warming = true;
+            assert_eq!(Target::of("latency").is_met(&rows[0]), expected);
+        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The programs that are measured, each in a process of its own.
 
 mod amphour;
+mod connect;
 mod java;
 mod kafka;
 mod process;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub(crate) use self::amphour::Amphour;
+pub(crate) use self::connect::Connect;
 pub(crate) use self::java::Java;
 pub(crate) use self::kafka::Kafka;
 pub(crate) use self::process::Process;

@@ -69,7 +69,8 @@ impl Process {
         let log = fs::read_to_string(&self.log).unwrap_or_default();
         let lines: Vec<&str> = log.lines().collect();
         let last = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
-        format!("{} ends:\n{last}", self.log.file_name().unwrap_or_default().display())
+        let name = self.log.file_name().unwrap_or_default().display();
+        if last.is_empty() { format!("{name} is empty") } else { format!("{name} ends:\n{last}") }
     }
 }
 

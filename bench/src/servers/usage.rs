@@ -3,12 +3,18 @@
 use std::fs;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use rustix::time::{ClockId, clock_gettime};
+use anyhow::{Context, Result};
 
 /// The CPU time of the calling thread.
 pub(crate) fn thread_cpu() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().expect("CPU time is not negative")
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID).expect("every thread has this clock")
+}
+
+fn read_clock(clock: libc::clockid_t) -> Option<Duration> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it only writes to the variable that it is given.
+    let status = unsafe { libc::clock_gettime(clock, &mut time) };
+    (status == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }
 
 /// A process that is running.
@@ -22,28 +28,34 @@ impl Usage {
     /// A JVM's compilers are left out, since they fall silent in a broker that runs for days.
     pub(crate) fn cpu(self) -> Result<Duration> {
         let compilers = self.compiler_cpu()?;
-        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        // SAFETY: both calls only write to the variable that they are given.
-        let is_read = unsafe {
-            libc::clock_getcpuclockid(self.pid.cast_signed(), &mut clock) == 0
-                && libc::clock_gettime(clock, &mut time) == 0
-        };
-        ensure!(is_read, "the process has ended");
-        let all = Duration::new(time.tv_sec.try_into()?, time.tv_nsec.try_into()?);
-        Ok(all.saturating_sub(compilers))
+        let mut clock = 0;
+        // SAFETY: it only writes to the variable that it is given.
+        let status = unsafe { libc::clock_getcpuclockid(self.pid.cast_signed(), &mut clock) };
+        let all = (status == 0).then(|| read_clock(clock)).flatten();
+        Ok(all.context("the process has ended")?.saturating_sub(compilers))
     }
 
-    /// The time of a JVM's just-in-time compilers. On one core it keeps one thread for each.
+    /// The time of a JVM's just-in-time compilers.
     pub(crate) fn compiler_cpu(self) -> Result<Duration> {
         let mut nanos = 0;
-        for thread in fs::read_dir(format!("/proc/{}/task", self.pid))? {
-            let thread = thread?.path();
-            if fs::read_to_string(thread.join("comm")).is_ok_and(|name| name.contains("Compiler")) {
-                let times = fs::read_to_string(thread.join("schedstat"))?;
-                nanos += times.split(' ').next().unwrap_or_default().parse::<u64>()?;
-            }
+        for thread in self.compiler_threads()? {
+            let times = fs::read_to_string(format!("/proc/{}/task/{thread}/schedstat", self.pid))?;
+            nanos += times.split(' ').next().unwrap_or_default().parse::<u64>()?;
         }
         Ok(Duration::from_nanos(nanos))
+    }
+
+    /// A JVM that starts on one core has one thread for each compiler, and keeps them.
+    pub(crate) fn compiler_threads(self) -> Result<Vec<i32>> {
+        let mut compilers = Vec::new();
+        for thread in fs::read_dir(format!("/proc/{}/task", self.pid))? {
+            let thread = thread?;
+            let name = fs::read_to_string(thread.path().join("comm"));
+            if name.is_ok_and(|name| name.contains("Compiler")) {
+                compilers.push(thread.file_name().to_string_lossy().parse()?);
+            }
+        }
+        Ok(compilers)
     }
 
     /// Gives the CPU time that it spends while `work` runs.
@@ -51,6 +63,13 @@ impl Usage {
         let before = self.cpu()?;
         let done = work()?;
         Ok((done, self.cpu()?.saturating_sub(before)))
+    }
+
+    /// What it has read that was not in the page cache.
+    pub(crate) fn bytes_read_from_disk(self) -> Result<u64> {
+        let io = fs::read_to_string(format!("/proc/{}/io", self.pid))?;
+        let bytes = io.lines().find_map(|line| line.strip_prefix("read_bytes: "));
+        Ok(bytes.context("the kernel does not count reads")?.parse()?)
     }
 
     /// The memory that no file backs, now. The kernel keeps no peak of this.

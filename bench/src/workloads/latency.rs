@@ -16,13 +16,13 @@ pub(super) const LEAD_IN: Duration = Duration::from_millis(200);
 const RECORD_BYTES: usize = 100;
 
 pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
-    Contest::new(setup, Durability::Os)?.run(|broker| turn(setup, "latency", broker))
+    Contest::new(setup, Durability::Os)?.run(|broker| turn("latency", broker, 2 * setup.turn()))
 }
 
-pub(crate) fn turn(setup: &Setup, name: &str, broker: &Broker) -> Result<Vec<Figure>> {
+pub(crate) fn turn(name: &str, broker: &Broker, time: Duration) -> Result<Vec<Figure>> {
     Topic::scoped(broker, 1, |topic| {
         let mut feed = Feed::start(topic)?;
-        let latencies = feed.time(after(2 * setup.turn()))?;
+        let latencies = feed.time(after(time))?;
         feed.verify()?;
         Ok(figures(name, latencies))
     })

@@ -1,13 +1,20 @@
 //! The workloads. To add one, write a file with its function and list it in [`WORKLOADS`].
 
 mod bridge;
+mod catch_up;
+mod console;
+mod defaults;
 mod embedded;
 mod fetch;
+mod fixture;
+mod growth;
 pub(crate) mod latency;
 mod partitions;
+mod perf_tools;
 mod produce;
 mod recovery;
 mod restart;
+mod scaling;
 mod start;
 
 use anyhow::Result;
@@ -24,10 +31,17 @@ pub(crate) const WORKLOADS: &[Workload] = &[
     Workload { names: &["produce-small"], run: produce::small },
     Workload { names: &["produce-large"], run: produce::large },
     Workload { names: &["fetch"], run: fetch::run },
-    Workload { names: &["bridge"], run: bridge::run },
-    Workload { names: &["bridge-durable"], run: bridge::durable },
+    Workload { names: &["defaults"], run: defaults::run },
+    Workload { names: &["perf-tools"], run: perf_tools::run },
+    Workload { names: &["bridge", "bridge-durable"], run: bridge::run },
+    Workload { names: &["amps-latency"], run: bridge::latency::run },
     Workload { names: &["start", "memory"], run: start::run },
     Workload { names: &["recovery"], run: recovery::run },
+    Workload { names: &["growth"], run: growth::run },
+    Workload { names: &["catch-up"], run: catch_up::run },
+    Workload { names: &["scaling"], run: scaling::run },
+    Workload { names: &["fixture"], run: fixture::run },
+    Workload { names: &["console"], run: console::run },
     Workload { names: &["partitions"], run: partitions::run },
     Workload { names: &["restart"], run: restart::run },
     Workload { names: &["embedded"], run: embedded::run },

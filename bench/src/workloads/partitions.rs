@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use crate::figure::Figure;
-use crate::load::{Fleet, Ledger, Template, Topic};
+use crate::load::{Ledger, Template, Topic};
 use crate::servers::Amphour;
 use crate::setup::Setup;
 
@@ -61,10 +61,8 @@ fn use_every_partition(ours: &Amphour, topics: &mut [(Topic, Ledger)]) -> Result
     let (record, started) = (Template::of(1, 100)?, Instant::now());
     for (topic, written) in topics {
         topic.broker = ours.broker.clone();
-        let mut fleet = Fleet::connect(topic, 1)?;
-        fleet.try_send(0, &record, topic.partitions)?;
-        fleet.finish().with_context(|| ours.process.last_words())?;
-        *written = std::mem::take(written).merge(fleet.written);
+        let stored = topic.store(&record).with_context(|| ours.process.last_words())?;
+        *written = std::mem::take(written).merge(stored);
         topic.verify(written)?;
     }
     Ok(started.elapsed())

@@ -12,7 +12,7 @@ use crate::servers::{Broker, thread_cpu};
 use crate::setup::Setup;
 
 /// Less than a segment, and less than the kernel lets pile up before it writes to the disk.
-const TURN_BYTES: u64 = 1_000_000_000;
+pub(super) const TURN_BYTES: u64 = 1_000_000_000;
 
 /// Who sends what.
 pub(super) struct Traffic {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::figure::{Figure, pair};
-use crate::load::{Fleet, Template, Topic};
+use crate::load::{Template, Topic};
 use crate::servers::{Amphour, Broker, Kafka, Process};
 use crate::setup::Setup;
 
@@ -34,12 +34,10 @@ pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
 
 fn turn(process: &mut Process, broker: &Broker, record: &Template) -> Result<Vec<Figure>> {
     let topic = process.wait_for("the broker to start", || Topic::create(broker, 1))?;
-    let mut fleet = Fleet::connect(&topic, 1)?;
-    fleet.try_send(0, record, 1)?;
-    fleet.finish()?;
+    let written = topic.store(record)?;
     let time = process.launched.elapsed();
     std::thread::sleep(IDLE);
     let memory = broker.usage.resident_mib()?;
-    topic.verify(&fleet.written)?;
+    topic.verify(&written)?;
     Ok(vec![Figure::millis("start", time), Figure::cost("memory", memory, "MiB resident")])
 }

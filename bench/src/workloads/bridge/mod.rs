@@ -1,5 +1,8 @@
 //! The bridge replays an AMPS transaction log of 200-byte JSON messages, exactly once.
 
+mod connect;
+pub(super) mod latency;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -13,22 +16,24 @@ use crate::retry::PATIENCE;
 use crate::servers::Amphour;
 use crate::setup::Setup;
 
-pub(super) const TOPIC: &str = "orders";
+const TOPIC: &str = "orders";
 const UNIT: &str = "messages per server CPU-second";
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
+    let connect = connect::measure(setup)?;
+    let (mut default, mut tuned) = (connect.default.into_iter(), connect.tuned.into_iter());
     let journal = Journal::publish(setup)?;
-    setup.repeat(|| journal.replay(setup, "bridge", "os"))
-}
-
-pub(super) fn durable(setup: &Setup) -> Result<Vec<Figure>> {
-    let journal = Journal::publish(setup)?;
-    setup.repeat(|| journal.replay(setup, "bridge-durable", "disk"))
+    setup.repeat(|| {
+        let mut figures = journal.replay(setup, "bridge", "os")?;
+        figures[0].peer = default.next();
+        figures.push(Figure::rate("bridge-vs-tuned", figures[0].ours, UNIT).against(tuned.next()));
+        Ok([figures, journal.replay(setup, "bridge-durable", "disk")?].concat())
+    })
 }
 
 /// Starts a broker whose connector reads all of the simulator's topic, and waits for that topic.
-pub(super) fn start(
+fn start(
     setup: &Setup,
     dir: &Path,
     amps: &Simulator,

@@ -1,5 +1,7 @@
 //! The benchmarks. Run them with `scripts/bench`, which also builds the broker that they start.
 
+#![cfg(target_os = "linux")]
+
 mod baseline;
 mod contest;
 mod cores;
@@ -9,6 +11,7 @@ mod report;
 mod retry;
 mod servers;
 mod setup;
+mod warm_up;
 mod workloads;
 
 use std::path::{Path, PathBuf};
@@ -56,6 +59,9 @@ struct Args {
     /// The binary to measure
     #[arg(long, value_name = "FILE", env = "AMPHOUR_BIN")]
     amphour: Option<PathBuf>,
+    /// Measure nothing: rewrite the docs' tables and chart from files that --json wrote
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["only", "json", "quick"])]
+    document: Vec<PathBuf>,
     /// Cargo passes this to every benchmark.
     #[arg(long = "bench", hide = true)]
     _bench: bool,
@@ -65,11 +71,15 @@ fn workload_names() -> PossibleValuesParser {
     WORKLOADS.iter().flat_map(|workload| workload.names).into()
 }
 
-fn main() -> Result<()> {
+/// Does what the command line asks.
+pub fn run() -> Result<()> {
     let args = Args::parse();
     // Cargo starts a benchmark in its own package, so scripts/bench says where the user was.
     if let Some(dir) = std::env::var_os("BENCH_CALLER_DIR") {
         std::env::set_current_dir(dir)?;
+    }
+    if !args.document.is_empty() {
+        return report::document(&args.document, REPOSITORY.as_ref());
     }
     let setup = set_up(&args)?;
     let (mut rows, mut failed) = (Vec::new(), Vec::new());
@@ -102,12 +112,12 @@ fn set_up(args: &Args) -> Result<Setup> {
     let setup = Setup {
         amphour: std::path::absolute(amphour)?,
         java: (!args.ours_only).then(|| Java::find(&tools)).transpose()?,
-        tools,
         dir,
         cores: if args.cores.is_empty() { cores::allowed()? } else { args.cores.clone() },
         rounds: args.rounds,
         is_quick: args.quick,
         warm_kafka: Default::default(),
+        jvm_was_warming: Default::default(),
     };
     if setup.load_core() == setup.broker_core() {
         eprintln!("warning: the load shares a core with the broker, which spoils most figures");
@@ -123,10 +133,14 @@ fn measure(workload: &Workload, setup: &Setup) -> Result<Vec<Row>> {
     let (name, started) = (workload.names[0], Instant::now());
     eprintln!("{name}");
     let figures = (workload.run)(setup);
-    let peak = Amphour::take_peak_anonymous_mib();
+    let (peak, was_warming) = (Amphour::take_peak_anonymous_mib(), setup.jvm_was_warming.take());
     let mut figures = figures?;
     figures
         .extend(peak.map(|mib| Figure::cost(format!("{name}-anonymous"), mib, "MiB at the peak")));
     eprintln!("  took {:.0?}", started.elapsed());
-    Ok(report::summarise(&figures))
+    let mut rows = report::summarise(&figures);
+    for row in rows.iter_mut().filter(|row| was_warming && row.has_kafka_as_peer()) {
+        row.peer_was_warming = true;
+    }
+    Ok(rows)
 }
