@@ -11,7 +11,7 @@ import time
 from contextlib import closing
 
 import pytest
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
@@ -146,6 +146,21 @@ def test_tasks_tell_whether_the_feed_is_flowing(amphour, tmp_path):
     assert_alerts(scrape, tmp_path, "AmphourFeedDisconnected", "AmphourPossibleGap")
 
 
+def test_messages_that_come_again_after_a_failover_count_as_duplicates(amphour):
+    amps = amphour.amps_sim("--replica=127.0.0.1:0")
+    config = logged_source(f"{amps.uri},{amps.ready['replica_uri']}", "feed")
+    broker = amphour.serve(amphour.connector_file("feed", {**config, "failoverRewind": "600000"}))
+    with amps.publisher() as publisher:
+        publisher.publish("feed", numbered(0, 25))
+    wait_until(lambda: len(amps.control("journal", replica=True)) == 25, "replication")
+    scrape = scrape_when(broker, "amphour_topic_retained_offsets", 25, topic="feed")
+    assert scrape("amphour_task_duplicates_total") == 0
+
+    amps.control("stop")
+    scrape = scrape_when(broker, "amphour_task_duplicates_total", 25)
+    assert scrape("amphour_task_messages_total") == 25
+
+
 def test_odd_names_are_safe_labels_and_series_go_with_their_owners(amphour):
     broker = amphour.serve()
     create_topic(broker.kafka, "orders")
@@ -234,21 +249,29 @@ def probes(rest):
     return [(reply.status, reply.body["status"]) for reply in replies]
 
 
-def test_a_recovering_broker_is_alive_but_not_ready(amphour, tmp_path):
-    # Reading from a pipe holds the start up, as a long recovery would.
-    identity, port = tmp_path / "data/meta.properties", free_port()
-    identity.parent.mkdir()
-    os.mkfifo(identity)
-    process = amphour.start(
-        "serve", f"--data-dir={identity.parent}", "--listen=127.0.0.1:0", f"--http=127.0.0.1:{port}"
-    )
+def start_held_up(amphour, data_dir):
+    """Opening a pipe holds the start up, as a long recovery would, until the pipe gets a writer."""
+    pipe, port = data_dir / "cleaner-offset-checkpoint", free_port()
+    os.mkfifo(pipe)
+    flags = [f"--data-dir={data_dir}", "--listen=127.0.0.1:0", f"--http=127.0.0.1:{port}"]
+    process = amphour.start("serve", *flags)
     process.wait_until(lambda: is_listening(port), "the HTTP port")
-    rest = Rest(f"127.0.0.1:{port}")
+    return process, Rest(f"127.0.0.1:{port}"), pipe
+
+
+def test_a_recovering_broker_is_alive_but_not_ready(amphour, processes):
+    process, rest, pipe = start_held_up(amphour, processes.new_directory("data"))
     assert probes(rest) == [(200, "alive"), (503, "starting")]
     assert rest.send("GET", "/metrics").status == 503
+    process.wait_until(lambda: "recovering" in process.stderr, "a word on what takes so long")
 
-    identity.write_text("version=1\nnode.id=1\n")
+    pipe.write_text("")
     wait_until(lambda: probes(rest) == [(200, "alive"), (200, "ready")], "readiness")
+
+
+def test_a_signal_does_not_wait_for_the_end_of_a_recovery(amphour, processes):
+    process, _, _ = start_held_up(amphour, processes.new_directory("data"))
+    assert process.stop() == 0
 
 
 def test_a_stopping_broker_is_alive_but_not_ready(amphour):
@@ -265,3 +288,21 @@ def test_a_stopping_broker_is_alive_but_not_ready(amphour):
         stopping = [(200, "alive"), (503, "stopping")]
         wait_until(lambda: probes(Rest(broker.http)) == stopping, "the stop to show")
     broker.process.succeed()
+
+
+def test_past_the_limit_on_series_the_greatest_lags_are_kept(amphour):
+    broker, topics = amphour.serve("--durability=os"), [f"t{index}" for index in range(201)]
+    admin = AdminClient({"bootstrap.servers": broker.kafka})
+    for created in admin.create_topics([NewTopic(topic, 1, 1) for topic in topics]).values():
+        created.result(PATIENCE)
+    produce(broker.kafka, "t99", [(0, "key", "value")])
+    for group in range(50):
+        offsets = ConsumerGroupTopicPartitions(
+            f"g{group}", [TopicPartition(t, 0, 0) for t in topics]
+        )
+        admin.alter_consumer_group_offsets([offsets])[f"g{group}"].result(PATIENCE)
+
+    scrape = Scrape(broker.http)
+    lags = scrape.values("amphour_group_lag")
+    assert (len(lags), sum(lags)) == (10_000, 50)
+    assert scrape("amphour_series_left_out") == 2 * 50

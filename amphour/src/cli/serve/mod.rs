@@ -4,10 +4,12 @@ mod listeners;
 mod running;
 mod server_properties;
 
+use std::convert::Infallible;
 use std::fs::Permissions;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use amphour::{Address, Durability, NewTopic, ServerConfig, Settings};
 use anyhow::Context;
@@ -136,7 +138,12 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         let interrupted = super::interrupted()?;
         let data_dir = config.broker.data_dir.clone();
         let is_new = !data_dir.exists();
-        let server = Running::start(config, args.ephemeral).await?;
+        // Ending early would leave a new directory open to all, or a temporary one behind.
+        let has_data = !is_new && !args.ephemeral;
+        let server = tokio::select! {
+            started = Running::start(config, args.ephemeral) => started?,
+            never = attend_slow_start(&data_dir, super::interrupted()?), if has_data => match never {},
+        };
         if is_new {
             // It will hold the AMPS passwords of connectors that are made over REST.
             let _ = std::fs::set_permissions(&data_dir, Permissions::from_mode(0o700));
@@ -156,6 +163,16 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         shut_down(server).await?;
         Ok(announced?)
     })
+}
+
+/// Recovery can take minutes, and being cut short does it no harm. A start that is quick ends
+/// first, and is then stopped in the usual way.
+async fn attend_slow_start(data_dir: &Path, interrupted: impl Future<Output = ()>) -> Infallible {
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    tracing::info!("still recovering {}", data_dir.display());
+    interrupted.await;
+    tracing::info!("stopping; the next start takes the recovery up again");
+    std::process::exit(0)
 }
 
 /// A second signal gives up on a clean stop, which a stalled disk could hold up for ever.
