@@ -5,11 +5,12 @@
 use std::fmt::{self, Write};
 
 use jiff::Timestamp;
-use platform::{drives_terminal, escaped};
+use platform::escaped;
 use tracing::field::Field;
 use tracing::{Event, Level};
 
 use super::Format;
+use crate::cli::output::safe_json;
 
 /// Even with every byte escaped, a line stays within the 48 KiB at which the journal splits it.
 const MAX_MESSAGE_BYTES: usize = 8000;
@@ -74,18 +75,8 @@ impl Line {
     }
 }
 
-/// JSON insists only on escapes for the C0 controls, but people read it in terminals too.
 fn json_string(text: &str) -> String {
-    let mut out = String::new();
-    for c in serde_json::Value::from(text).to_string().chars() {
-        match drives_terminal(c) {
-            true => c.encode_utf16(&mut [0; 2]).iter().for_each(|unit| {
-                let _ = write!(out, "\\u{unit:04x}");
-            }),
-            false => out.push(c),
-        }
-    }
-    out
+    safe_json(&serde_json::Value::from(text).to_string()).into_owned()
 }
 
 #[cfg(test)]
@@ -110,7 +101,7 @@ mod tests {
     #[test]
     fn json_has_the_exact_message_and_no_raw_control() {
         let line = render(Format::Json, false, HOSTILE);
-        assert!(!line.strip_suffix('\n').unwrap().contains(drives_terminal), "{line:?}");
+        assert!(!line.strip_suffix('\n').unwrap().contains(platform::drives_terminal), "{line:?}");
         let expected = serde_json::json!({
             "time": "1970-01-01T00:00:00.000000Z",
             "level": "WARN",

@@ -70,7 +70,8 @@ fn entries<'a>(key: &str, text: Option<&'a str>) -> anyhow::Result<Vec<(&'a str,
     let each = super::split(text.unwrap_or_default()).map(|entry| {
         entry
             .split_once("://")
-            .with_context(|| format!("{key} has {entry:?}; expected NAME://HOST:PORT"))
+            .filter(|(name, _)| !name.contains(['"', '\'']))
+            .with_context(|| format!("{key} has {entry:?}; expected NAME://HOST:PORT, unquoted"))
     });
     each.collect()
 }
@@ -90,7 +91,8 @@ fn check_protocol(file: &Properties, name: &str) -> anyhow::Result<()> {
     ensure!(
         is("PLAINTEXT"),
         "the listener {name} has no known protocol; \
-         put {name}:PLAINTEXT in listener.security.protocol.map"
+         put {name}:PLAINTEXT in listener.security.protocol.map, or {name} in \
+         controller.listener.names"
     );
     Ok(())
 }

@@ -47,6 +47,9 @@ impl ServerProperties {
             Self::interpret(&Properties::from_bytes(&bytes)?)
         };
         let file = read().with_context(|| path.display().to_string())?;
+        if file == Self::default() {
+            tracing::warn!("{} sets nothing; is it the right file?", path.display());
+        }
         if !file.ignored.is_empty() {
             let ignored = file.ignored.join(", ");
             tracing::warn!("{}: these settings have no effect here: {ignored}", path.display());

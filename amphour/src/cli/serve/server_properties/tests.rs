@@ -95,6 +95,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         ("process.roles=controller", "a controller's file"),
         ("node.id=1\nbroker.id=2", "keep one"),
         ("listeners=PLAINTEXT://host", "listeners: expected HOST:PORT"),
+        ("listeners=\"PLAINTEXT://:9092\"", "unquoted"),
         ("advertised.listeners=k1:9092", "expected NAME://HOST:PORT"),
     ] {
         let refusal = interpret(text).unwrap_err();
