@@ -14,7 +14,8 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 
 use super::Hangup;
-use crate::threads;
+use crate::partition::Crowded;
+use crate::{Partition, threads};
 
 /// A buffer that grew past this for one large reply is not kept for the next.
 const KEEP_BYTES: usize = 64 << 10;
@@ -22,7 +23,7 @@ const KEEP_BYTES: usize = 64 << 10;
 /// The records of a response that are sent straight from their files, in order.
 #[derive(Default)]
 pub(crate) struct Ranges {
-    pub(crate) ranges: Vec<FileRange>,
+    pub(crate) ranges: Vec<(Partition, FileRange)>,
     /// Whether some may have left the page cache.
     pub(crate) may_be_cold: bool,
 }
@@ -34,7 +35,7 @@ pub(crate) struct Outbox {
     /// How many bytes have left the front of `bytes` since it was last empty.
     sent: usize,
     /// Each range, and how many bytes come before it, counting those that have been sent.
-    ranges: VecDeque<(usize, FileRange)>,
+    ranges: VecDeque<(usize, (Partition, FileRange))>,
     /// How much of the first range has been sent.
     range_sent: usize,
     /// The first error in the latest reply.
@@ -73,7 +74,7 @@ impl Outbox {
     /// All that would be sent, for an outbox that has sent nothing. It waits for the disk.
     pub(crate) fn into_bytes(self) -> io::Result<Bytes> {
         let (mut whole, mut copied) = (Vec::new(), 0);
-        for (at, range) in &self.ranges {
+        for (at, (_, range)) in &self.ranges {
             whole.extend_from_slice(&self.bytes[copied..*at]);
             whole.extend_from_slice(&range.read().map_err(io::Error::other)?);
             copied = *at;
@@ -109,7 +110,9 @@ impl Outbox {
                     let writable = tokio::time::timeout(patience, socket.writable()).await;
                     writable.map_err(|_| io::Error::from(ErrorKind::TimedOut))??;
                 }
-                outcome => outcome?,
+                Err(hangup) => return Err(hangup),
+                Ok(Some(crowded)) => crowded.eased().await,
+                Ok(None) => {}
             }
         }
         (self.sent, self.may_be_cold) = (0, false);
@@ -119,8 +122,8 @@ impl Outbox {
         Ok(())
     }
 
-    /// Sends until all is sent or the socket is full.
-    fn send(&mut self, socket: &TcpStream) -> Result<(), Hangup> {
+    /// Sends until all is sent, the socket is full, or a partition has too many readers.
+    fn send(&mut self, socket: &TcpStream) -> Result<Option<Crowded>, Hangup> {
         loop {
             let before_range =
                 self.ranges.front().map_or(self.bytes.len(), |(at, _)| at - self.sent);
@@ -136,9 +139,12 @@ impl Outbox {
                 self.sent += sent;
                 continue;
             }
-            let Some((_, range)) = self.ranges.front() else { return Ok(()) };
+            let Some((_, (partition, range))) = self.ranges.front() else { return Ok(None) };
             let send = || range.send_to(socket.as_fd(), self.range_sent);
-            self.range_sent += socket.try_io(Interest::WRITABLE, send)?;
+            match partition.reading(|| socket.try_io(Interest::WRITABLE, send)) {
+                Ok(sent) => self.range_sent += sent?,
+                Err(crowded) => return Ok(Some(crowded)),
+            }
             if self.range_sent == range.len() {
                 self.ranges.pop_front();
                 self.range_sent = 0;

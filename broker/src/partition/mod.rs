@@ -2,6 +2,7 @@
 
 mod appender;
 mod freshness;
+mod readers;
 mod watchers;
 mod writer;
 
@@ -17,6 +18,8 @@ use platform::Clock;
 
 pub use self::appender::Appender;
 use self::freshness::Freshness;
+pub(crate) use self::readers::Crowded;
+use self::readers::Readers;
 use self::watchers::Watchers;
 pub(crate) use self::watchers::{KeySet, Watch};
 use self::writer::Writer;
@@ -38,6 +41,7 @@ struct Shared {
     durability: Durability,
     clock: Arc<dyn Clock>,
     writer: Writer,
+    readers: Readers,
     watchers: Watchers,
     meter: Meter,
     freshness: Freshness,
@@ -59,6 +63,7 @@ impl Partition {
             durability: config.durability,
             clock: Arc::clone(&config.clock),
             writer: Writer::default(),
+            readers: Readers::default(),
             watchers: Watchers::default(),
             meter: Meter::new(metrics),
             freshness: Freshness::default(),

@@ -108,3 +108,14 @@ async fn a_session_learns_of_a_topic_that_comes_or_goes_and_of_deleted_records()
     node.client.call_at(5, &deletion).await.unwrap();
     assert_eq!(ask(changes(id, 5, [])).await[0].error_code, unknown);
 }
+
+#[tokio::test]
+async fn a_partition_that_is_named_twice_is_answered_once_as_it_was_last_asked() {
+    let node = Node::with_topic(&[]).await;
+    for value in ["a", "b"] {
+        node.produce(0, batch(&[value])).await.unwrap();
+    }
+    for epoch in [-1, 0] {
+        assert_eq!(turn(&node, changes(0, epoch, [(0, 0), (0, 1)])).await.unwrap().1, ["0:b"]);
+    }
+}

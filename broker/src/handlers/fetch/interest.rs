@@ -24,7 +24,7 @@ pub(super) struct Interest {
     free: Vec<usize>,
     /// In the order in which they are served.
     due: KeySet,
-    /// Begun by the first wait, which a reader that is catching up never needs.
+    /// Outside a session it is begun by the first wait, which a reader that is behind never needs.
     watch: Option<Watch>,
 }
 

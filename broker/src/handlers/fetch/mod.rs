@@ -30,16 +30,16 @@ pub(super) async fn handle(cx: &Context<'_>, request: FetchRequest) -> (FetchRes
         version: cx.version(),
     };
     let sessions = &cx.session.fetches;
-    let mut turn = match sessions.begin(cx, request) {
-        Ok(turn) => turn,
+    let mut session = match sessions.begin(cx, request) {
+        Ok(session) => session,
         Err(code) => return (FetchResponse::default().error_code(code), Ranges::default()),
     };
-    let interest = turn.interest();
+    let interest = &mut session.interest;
     if max_wait.is_zero() || interest.is_empty() {
         terms.min_bytes = 0;
     }
     let (answer, source) = gather(cx, interest, terms, Instant::now() + max_wait).await;
-    let response = interest.respond(answer.entries).session_id(sessions.end(turn));
+    let response = interest.respond(answer.entries).session_id(sessions.end(session));
     (response, Ranges { ranges: answer.ranges, may_be_cold: source == Source::Disk })
 }
 
@@ -59,9 +59,10 @@ async fn gather(
             Source::Disk => threads::blocking(move || plan.read(true)).await,
         };
         match answer {
-            Some(answer) => return (answer, source),
-            None if interest.begin_watch() => {}
-            None => tokio::select! {
+            Ok(Some(answer)) => return (answer, source),
+            Err(crowded) => crowded.eased().await,
+            Ok(None) if interest.begin_watch() => {}
+            Ok(None) => tokio::select! {
                 biased;
                 () = cx.session.closing.cancelled() => terms.min_bytes = 0,
                 () = tokio::time::sleep_until(deadline) => terms.min_bytes = 0,

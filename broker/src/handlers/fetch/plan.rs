@@ -7,6 +7,7 @@ use kafka_proto::{ErrorCode, Records};
 use log_store::{FileRange, Offsets, Upto};
 
 use crate::Partition;
+use crate::partition::Crowded;
 
 /// Below this a copy is cheaper than another system call.
 const MIN_SENDFILE_BYTES: usize = 16 << 10;
@@ -44,7 +45,7 @@ pub(super) enum Source {
 /// An entry for each partition of a plan, and the ranges that they leave out.
 pub(super) struct Answer {
     pub(super) entries: Vec<ResponsePartition>,
-    pub(super) ranges: Vec<FileRange>,
+    pub(super) ranges: Vec<(Partition, FileRange)>,
 }
 
 /// What one partition has to give.
@@ -58,13 +59,18 @@ struct Located {
 impl Plan {
     /// It does no I/O.
     pub(super) fn source(&self) -> Source {
-        let sources = self.wanted.iter().map(|Wanted { asked, partition }| match partition {
-            Ok(found) if asked.fetch_offset < self.end(&found.log().offsets()) => {
-                if found.is_fresh(asked.fetch_offset) { Source::Memory } else { Source::Disk }
-            }
-            _ => Source::Nowhere,
-        });
+        let sources =
+            self.wanted.iter().map(|Wanted { asked, partition }| match partition {
+                Ok(found) if self.has_records(found, asked) => {
+                    if found.is_fresh(asked.fetch_offset) { Source::Memory } else { Source::Disk }
+                }
+                _ => Source::Nowhere,
+            });
         sources.max().unwrap_or(Source::Nowhere)
+    }
+
+    fn has_records(&self, partition: &Partition, asked: &RequestPartition) -> bool {
+        asked.fetch_offset < self.end(&partition.log().offsets())
     }
 
     fn end(&self, offsets: &Offsets) -> i64 {
@@ -73,52 +79,58 @@ impl Plan {
 
     /// It gives `None` if there is less than `min_bytes` and no error to report. Without
     /// `use_disk` it finds no records.
-    pub(super) fn read(&self, use_disk: bool) -> Option<Answer> {
+    pub(super) fn read(&self, use_disk: bool) -> Result<Option<Answer>, Crowded> {
         let mut total = 0;
         let mut found = Vec::with_capacity(self.wanted.len());
         for Wanted { asked, partition } in &self.wanted {
-            let located = partition
-                .as_ref()
-                .map_err(|&code| code)
-                .and_then(|partition| self.locate(partition, asked, total, use_disk));
-            total += located
-                .iter()
-                .flat_map(|located| &located.range)
-                .map(FileRange::len)
-                .sum::<usize>();
+            let located = match partition {
+                Ok(partition) if use_disk && self.has_records(partition, asked) => {
+                    partition.reading(|| self.locate(partition, asked, total, true))?
+                }
+                Ok(partition) => self.locate(partition, asked, total, false),
+                Err(code) => Err(*code),
+            };
+            if let Ok(Located { range: Some(range), .. }) = &located {
+                total += range.len();
+            }
             found.push(located);
         }
         if total < self.terms.min_bytes
             && found.iter().all(|f| f.as_ref().is_ok_and(|f| !f.is_full))
         {
-            return None;
+            return Ok(None);
         }
+        self.answer(found).map(Some)
+    }
 
-        let mut ranges = Vec::new();
-        let entries =
-            found.into_iter().zip(&self.wanted).map(|(located, Wanted { asked, partition })| {
-                let entry =
-                    located.and_then(|Located { entry, range, .. }| match (range, partition) {
-                        (Some(range), Ok(partition)) if range.len() < MIN_SENDFILE_BYTES => {
-                            let bytes =
-                                range.read().map_err(|error| partition.refusal(error).code())?;
-                            Ok(entry.records(Records::Bytes(bytes)))
+    /// Copies the small ranges in, and leaves holes for the others.
+    fn answer(&self, found: Vec<Result<Located, ErrorCode>>) -> Result<Answer, Crowded> {
+        let (mut entries, mut ranges) = (Vec::with_capacity(found.len()), Vec::new());
+        for (located, Wanted { asked, partition }) in found.into_iter().zip(&self.wanted) {
+            let entry = match (located, partition) {
+                (Ok(Located { entry, range: Some(range), .. }), Ok(partition)) => {
+                    if range.len() < MIN_SENDFILE_BYTES {
+                        match partition.reading(|| range.read())? {
+                            Ok(bytes) => entry.records(Records::Bytes(bytes)),
+                            Err(error) => self.failure(partition.refusal(error).code()),
                         }
-                        (Some(range), _) => {
-                            let entry = entry.records(Records::External(range.len()));
-                            ranges.push(range);
-                            Ok(entry)
-                        }
-                        (None, _) => Ok(entry),
-                    });
-                if let (Ok(entry), Ok(partition)) = (&entry, partition)
-                    && !entry.records.is_empty()
-                {
-                    partition.meter().fetched(entry.records.len());
+                    } else {
+                        let hole = Records::External(range.len());
+                        ranges.push((partition.clone(), range));
+                        entry.records(hole)
+                    }
                 }
-                entry.unwrap_or_else(|code| self.failure(code)).partition_index(asked.partition)
-            });
-        Some(Answer { entries: entries.collect(), ranges })
+                (Ok(Located { entry, .. }), _) => entry,
+                (Err(code), _) => self.failure(code),
+            };
+            entries.push(entry.partition_index(asked.partition));
+        }
+        for (entry, Wanted { partition, .. }) in entries.iter().zip(&self.wanted) {
+            if let (false, Ok(partition)) = (entry.records.is_empty(), partition) {
+                partition.meter().fetched(entry.records.len());
+            }
+        }
+        Ok(Answer { entries, ranges })
     }
 
     /// Finds one partition's records, when the partitions before it have `total` bytes.

@@ -27,45 +27,31 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub(crate) struct FetchSessions(Mutex<Option<Box<Session>>>);
 
-/// What one request is answered from.
-pub(super) enum Turn {
-    Outside(Interest),
-    Inside(Box<Session>),
-}
-
+/// What a request is answered from. One that wants no session gets one that is not kept.
 pub(super) struct Session {
+    /// Zero if it ends with its request.
     id: i32,
     next_epoch: i32,
     by_topic_id: bool,
-    interest: Interest,
+    pub(super) interest: Interest,
     keys: HashMap<(TopicKey, i32), usize>,
     /// When its partitions were all looked up, and at which version of the topics.
     refreshed: (Instant, u64),
 }
 
-impl Turn {
-    pub(super) fn interest(&mut self) -> &mut Interest {
-        match self {
-            Self::Outside(interest) => interest,
-            Self::Inside(session) => &mut session.interest,
-        }
-    }
-}
-
 impl FetchSessions {
     /// Takes the request's session out, until [`end`](Self::end) puts it back.
-    pub(super) fn begin(&self, cx: &Context<'_>, request: FetchRequest) -> Result<Turn, ErrorCode> {
+    pub(super) fn begin(
+        &self,
+        cx: &Context<'_>,
+        mut request: FetchRequest,
+    ) -> Result<Box<Session>, ErrorCode> {
         let mut slot = self.0.lock();
-        let by_topic_id = cx.version() >= 13;
+        let (by_topic_id, epoch) = (cx.version() >= 13, request.session_epoch);
         let named = slot.as_ref().filter(|session| session.id == request.session_id);
-        match (request.session_epoch, named) {
-            (NO_SESSION, named) => {
-                if named.is_some() {
-                    *slot = None;
-                }
-                return Ok(Turn::Outside(interest_of(cx, request)));
-            }
-            (START, _) => *slot = None,
+        match (epoch, named) {
+            (NO_SESSION, None) => {}
+            (NO_SESSION | START, _) => *slot = None,
             (_, None) => return Err(ErrorCode::FETCH_SESSION_ID_NOT_FOUND),
             (epoch, Some(session)) if session.next_epoch != epoch => {
                 return Err(ErrorCode::INVALID_FETCH_SESSION_EPOCH);
@@ -75,31 +61,28 @@ impl FetchSessions {
             }
             (_, Some(_)) => {}
         }
-        let mut session = slot.take().unwrap_or_else(|| Session::new(cx, by_topic_id));
+        let mut session = slot.take_if(|_| epoch != NO_SESSION).unwrap_or_else(|| {
+            request.forgotten_topics_data.clear();
+            Session::new(cx, by_topic_id)
+        });
         session.update(cx, request);
-        if !(1..=MAX_PARTITIONS).contains(&session.keys.len()) {
-            return Ok(Turn::Outside(session.interest));
+        if epoch != NO_SESSION && (1..=MAX_PARTITIONS).contains(&session.keys.len()) {
+            session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
+            // Commits between its requests count too.
+            session.interest.begin_watch();
+        } else {
+            session.id = 0;
         }
-        session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
-        Ok(Turn::Inside(session))
+        Ok(session)
     }
 
-    /// Gives the id for the response, which is 0 outside a session.
-    pub(super) fn end(&self, turn: Turn) -> i32 {
-        match turn {
-            Turn::Outside(_) => 0,
-            Turn::Inside(session) => self.0.lock().insert(session).id,
+    /// Gives the id for the response.
+    pub(super) fn end(&self, session: Box<Session>) -> i32 {
+        match session.id {
+            0 => 0,
+            _ => self.0.lock().insert(session).id,
         }
     }
-}
-
-fn interest_of(cx: &Context<'_>, request: FetchRequest) -> Interest {
-    let mut interest = Interest::default();
-    for asked in request.topics {
-        let topic = (asked.topic, asked.topic_id);
-        asked.partitions.into_iter().for_each(|asked| _ = interest.add(cx, &topic, asked));
-    }
-    interest
 }
 
 impl Session {
