@@ -2,6 +2,7 @@
 //! questions about tiered storage, which have simple answers where everything is local.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use kafka_proto::ErrorCode;
 use kafka_proto::messages::common::READ_COMMITTED;
@@ -14,32 +15,62 @@ use log_store::Upto;
 
 use super::Context;
 use crate::Broker;
+use crate::partition::Crowded;
+
+/// Why a partition has no offset to give.
+enum Miss {
+    Refused(ErrorCode),
+    Crowded(Crowded),
+}
+
+impl From<ErrorCode> for Miss {
+    fn from(code: ErrorCode) -> Self {
+        Self::Refused(code)
+    }
+}
 
 pub(super) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
-    let version = cx.version();
-    let answer = move |broker: &Broker| {
-        let mut mentions = HashMap::<_, usize>::new();
-        for topic in &request.topics {
-            for asked in &topic.partitions {
-                *mentions.entry((&topic.name, asked.partition_index)).or_default() += 1;
-            }
+    let (request, version) = (Arc::new(request), cx.version());
+    loop {
+        let request = Arc::clone(&request);
+        match cx.broker.blocking(move |broker| answer(broker, &request, version)).await {
+            Ok(response) => return response,
+            Err(crowded) => crowded.eased().await,
         }
-        let read_committed = request.isolation_level == READ_COMMITTED;
-        let topics = request.topics.iter().map(|topic| {
-            let partitions = topic.partitions.iter().filter_map(|asked| {
-                let found = match mentions.remove(&(&topic.name, asked.partition_index))? {
-                    1 => look_up(broker, &topic.name, asked, read_committed, version),
-                    _ => Err(ErrorCode::INVALID_REQUEST),
-                };
-                let entry =
-                    found.unwrap_or_else(|code| ResponsePartition::default().error_code(code));
-                Some(entry.partition_index(asked.partition_index))
-            });
-            ResponseTopic::default().name(topic.name.clone()).partitions(partitions)
-        });
-        ListOffsetsResponse::default().topics(topics)
-    };
-    cx.broker.blocking(answer).await
+    }
+}
+
+fn answer(
+    broker: &Broker,
+    request: &ListOffsetsRequest,
+    version: i16,
+) -> Result<ListOffsetsResponse, Crowded> {
+    let mut mentions = HashMap::<_, usize>::new();
+    for topic in &request.topics {
+        for asked in &topic.partitions {
+            *mentions.entry((&topic.name, asked.partition_index)).or_default() += 1;
+        }
+    }
+    let read_committed = request.isolation_level == READ_COMMITTED;
+    let mut topics = Vec::new();
+    for topic in &request.topics {
+        let mut partitions = Vec::new();
+        for asked in &topic.partitions {
+            let found = match mentions.remove(&(&topic.name, asked.partition_index)) {
+                None => continue,
+                Some(1) => look_up(broker, &topic.name, asked, read_committed, version),
+                Some(_) => Err(ErrorCode::INVALID_REQUEST.into()),
+            };
+            let entry = match found {
+                Ok(entry) => entry,
+                Err(Miss::Refused(code)) => ResponsePartition::default().error_code(code),
+                Err(Miss::Crowded(crowded)) => return Err(crowded),
+            };
+            partitions.push(entry.partition_index(asked.partition_index));
+        }
+        topics.push(ResponseTopic::default().name(topic.name.clone()).partitions(partitions));
+    }
+    Ok(ListOffsetsResponse::default().topics(topics))
 }
 
 fn look_up(
@@ -48,7 +79,7 @@ fn look_up(
     asked: &RequestPartition,
     read_committed: bool,
     version: i16,
-) -> Result<ResponsePartition, ErrorCode> {
+) -> Result<ResponsePartition, Miss> {
     let first_version = match asked.timestamp {
         EARLIEST.. => 0,
         MAX_TIMESTAMP => 7,
@@ -57,7 +88,7 @@ fn look_up(
         _ => i16::MAX,
     };
     if version < first_version {
-        return Err(ErrorCode::UNSUPPORTED_VERSION);
+        return Err(ErrorCode::UNSUPPORTED_VERSION.into());
     }
     let topic = broker.topics.by_name(topic)?;
     let partition = topic.partition(asked.partition_index)?;
@@ -73,10 +104,11 @@ fn look_up(
             let epoch = log.epoch_at(offsets.start).unwrap_or(partition.leader_epoch());
             return Ok(entry.offset(offsets.start).leader_epoch(epoch));
         }
-        LATEST_TIERED => Ok(None),
-        MAX_TIMESTAMP => log.newest_record(),
-        time => log.offset_for_time(time, Upto::Offset(end)),
+        LATEST_TIERED => return Ok(entry),
+        MAX_TIMESTAMP => partition.reading(|| log.newest_record()),
+        time => partition.reading(|| log.offset_for_time(time, Upto::Offset(end))),
     };
+    let found = found.map_err(Miss::Crowded)?;
     Ok(match found.map_err(|error| partition.refusal(error).code())? {
         Some(record) if record.offset < end => entry
             .offset(record.offset)

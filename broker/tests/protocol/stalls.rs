@@ -66,3 +66,34 @@ async fn a_reader_that_waits_for_the_disk_holds_up_no_producer_of_its_partition(
         }
     }
 }
+
+#[test]
+fn more_stalled_readers_than_the_pool_has_threads_hold_up_no_other_partition() {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.max_blocking_threads(20).enable_all().build().unwrap().block_on(async {
+        let node = Setup::new().start().await;
+        node.create("t", 2, &[]).await;
+        for partition in [0, 1] {
+            produce(&node.client, partition, "old").await;
+        }
+        let node = node.stop().await.start().await;
+        let stall = stall(&node, Op::Read, "t-0");
+        let mut reads = Vec::new();
+        for _ in 0..40 {
+            let reader = node.connect().await;
+            reads.push(tokio::spawn(async move {
+                let request = fetch_request([(1, 0), (0, 0)]);
+                fetched(reader.call_at(BY_NAME, &request).await.unwrap())
+            }));
+        }
+        assert_waits(&mut reads[39]).await;
+
+        let healthy = async { (node.fetch(1, 0).await, produce(&node.client, 1, "new").await) };
+        let (read, offset) = tokio::time::timeout(PATIENCE, healthy).await.unwrap();
+        assert_eq!((read.unwrap(), offset), (vec!["old".to_owned()], 1));
+        drop(stall);
+        for read in reads {
+            assert_eq!(values(&read.await.unwrap()[1]), ["old"]);
+        }
+    });
+}
