@@ -9,6 +9,8 @@ use tokio::net::TcpStream;
 
 /// The least room offered to a read, beyond the frame that is expected.
 const MIN_READ_BYTES: usize = 4 << 10;
+/// The largest buffer that is kept while it is empty.
+const MAX_KEPT_BYTES: usize = 2 * MIN_READ_BYTES;
 /// Below this size, a read has room for as many frames as a producer keeps in flight. Above it,
 /// moving a part of one to the next buffer would cost more than the system calls that are saved.
 const LARGE_FRAME_BYTES: usize = 32 << 10;
@@ -23,11 +25,13 @@ pub(super) struct Inbox {
     max_frame_bytes: usize,
     /// The size of the last frame, which is the best guess at the next.
     last_frame_bytes: usize,
+    /// The most room that the buffer has had. It holds all of that, however little is left.
+    held_bytes: usize,
 }
 
 impl Inbox {
     pub(super) fn new(max_frame_bytes: usize) -> Self {
-        Self { buffer: BytesMut::new(), max_frame_bytes, last_frame_bytes: 0 }
+        Self { buffer: BytesMut::new(), max_frame_bytes, last_frame_bytes: 0, held_bytes: 0 }
     }
 
     /// The next frame, if all of it is here. It shares the buffer's memory, so a produced batch is
@@ -37,8 +41,8 @@ impl Inbox {
         if let Some(frame) = &frame {
             self.last_frame_bytes = frame::PREFIX_LEN + frame.len();
             // The memory then goes with its frames, and a quiet connection holds none of it.
-            if self.buffer.is_empty() && frame.len() > MIN_READ_BYTES / FRAMES_A_READ {
-                self.buffer = BytesMut::new();
+            if self.buffer.is_empty() && self.held_bytes > MAX_KEPT_BYTES {
+                (self.buffer, self.held_bytes) = (BytesMut::new(), 0);
             }
         }
         Ok(frame)
@@ -96,6 +100,7 @@ impl Inbox {
             _ => trusted.max(arrived) + MIN_READ_BYTES,
         };
         self.buffer.reserve(wanted - arrived);
+        self.held_bytes = self.held_bytes.max(self.buffer.capacity());
     }
 }
 
@@ -147,6 +152,18 @@ mod tests {
             assert_eq!(inbox.next_frame().unwrap().unwrap().len(), len);
             assert_eq!(inbox.buffer.capacity(), 0);
         }
+    }
+
+    #[test]
+    fn a_small_frame_after_a_large_one_leaves_no_buffer_behind() {
+        let mut inbox = Inbox::new(usize::MAX);
+        for len in [1_000_000, 20] {
+            let mut rest = &framed(len)[..];
+            while inbox.next_frame().unwrap().is_none() {
+                read(&mut inbox, &mut rest, usize::MAX);
+            }
+        }
+        assert_eq!(inbox.buffer.capacity(), 0);
     }
 
     #[test]
