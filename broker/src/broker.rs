@@ -11,7 +11,7 @@ use crate::metadata::{self, MetadataStore};
 use crate::metrics::Metrics;
 use crate::producer_ids::ProducerIds;
 use crate::reserve::Reserve;
-use crate::status::Errands;
+use crate::status::Surveys;
 use crate::topics::{self, Topics};
 use crate::transactions::Transactions;
 use crate::{Config, Durability, OpenError, Refusal, blocking};
@@ -27,7 +27,7 @@ pub struct Broker {
     pub(crate) groups: Coordinator<Groups>,
     pub(crate) transactions: Transactions,
     pub(crate) metrics: Arc<Metrics>,
-    pub(crate) errands: Errands,
+    pub(crate) surveys: Surveys,
     pub(crate) reserve: Option<Arc<Reserve>>,
     producer_ids: ProducerIds,
 }
@@ -74,7 +74,7 @@ impl Broker {
             groups,
             transactions,
             metrics,
-            errands: Errands::default(),
+            surveys: Surveys::default(),
             reserve,
             producer_ids,
         }))

@@ -10,7 +10,7 @@ use platform::Space;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Broker, Partition, Topic, Traffic, topics};
+use crate::{Broker, Partition, Topic, Traffic, threads, topics};
 
 /// How long a watcher waits for what needs the disk, before it makes do with what is in memory.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
@@ -70,17 +70,17 @@ impl Topic {
 
 /// The disk work that is done for watchers.
 #[derive(Debug, Default)]
-pub(crate) struct Errands {
-    pub(crate) load_groups: Errand,
-    measure_disk: Errand,
+pub(crate) struct Surveys {
+    pub(crate) load_groups: Survey,
+    measure_disk: Survey,
     space: Mutex<Option<Space>>,
 }
 
 /// Work in the background, one run at a time, so that a stalled disk collects no queue of them.
 #[derive(Debug, Default)]
-pub(crate) struct Errand(Mutex<Option<(Instant, CancellationToken)>>);
+pub(crate) struct Survey(Mutex<Option<(Instant, CancellationToken)>>);
 
-impl Errand {
+impl Survey {
     /// Starts `work` unless a run is in progress, and waits until the run has ended or has
     /// outlasted [`PATIENCE`].
     pub(crate) async fn run(&self, work: impl Future<Output = ()> + Send + 'static) {
@@ -90,7 +90,7 @@ impl Errand {
             let start = || {
                 let ended = CancellationToken::new();
                 let however_it_ends = ended.clone().drop_guard();
-                tokio::spawn(async move {
+                threads::spawn(async move {
                     work.await;
                     drop(however_it_ends);
                 });
@@ -108,14 +108,14 @@ impl Broker {
     pub async fn measure_disk(self: &Arc<Self>) -> Option<Space> {
         let broker = Arc::clone(self);
         let measure = |broker: &Self| {
-            *broker.errands.space.lock() = broker.config.fs.space(&broker.config.data_dir).ok();
+            *broker.surveys.space.lock() = broker.config.fs.space(&broker.config.data_dir).ok();
             for topic in broker.topics() {
                 let logs = topic.partitions().iter().map(Partition::log);
                 // A log remembers what it finds. One that fails goes on saying that it does not know.
                 logs.filter(|log| log.known_size().is_none()).for_each(|log| drop(log.size()));
             }
         };
-        self.errands.measure_disk.run(async move { broker.blocking(measure).await }).await;
-        *self.errands.space.lock()
+        self.surveys.measure_disk.run(async move { broker.blocking(measure).await }).await;
+        *self.surveys.space.lock()
     }
 }

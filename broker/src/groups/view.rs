@@ -97,7 +97,7 @@ impl Broker {
     async fn group_shards(self: &Arc<Self>) -> Vec<Shard<Groups>> {
         let broker = Arc::clone(self);
         let load = async move { drop(broker.groups.shards(&broker).await) };
-        self.errands.load_groups.run(load).await;
+        self.surveys.load_groups.run(load).await;
         self.groups.loaded().await
     }
 

@@ -146,7 +146,7 @@ impl Partition {
     fn write_loop(&self) {
         let (queue, is_on_lane) = (&self.0.writer.to_write, threads::is_on_lane());
         loop {
-            let owes_sync = self.write(queue.steal());
+            let owes_sync = self.write(queue.take());
             let has_more = queue.goes_on();
             match owes_sync {
                 // A thread of the pool with nothing left to write does the sync, and saves a wakeup.
@@ -223,7 +223,10 @@ impl Partition {
     fn sync_loop(&self) {
         loop {
             let _syncing = self.0.writer.syncing.lock();
-            let Some(waiters) = self.0.writer.to_sync.take() else { return };
+            if !self.0.writer.to_sync.goes_on() {
+                return;
+            }
+            let waiters = self.0.writer.to_sync.take();
             let synced =
                 self.0.meter.sync(|| self.0.log.sync()).map_err(|error| self.refusal(error));
             self.0.watchers.wake();
@@ -247,7 +250,7 @@ impl Partition {
         }
         let _syncing = self.0.writer.syncing.lock();
         let refusal = Refusal::from(cause);
-        for (_, reply) in self.0.writer.to_sync.steal() {
+        for (_, reply) in self.0.writer.to_sync.take() {
             reply.send(Err(refusal.clone()));
         }
         match log.recover() {
@@ -289,13 +292,6 @@ impl<T> Queue<T> {
         !std::mem::replace(running, true)
     }
 
-    /// For the loop, which must end at `None`.
-    fn take(&self) -> Option<Vec<T>> {
-        let (items, running) = &mut *self.0.lock();
-        *running = !items.is_empty();
-        running.then(|| std::mem::take(items))
-    }
-
     /// For the loop, which must end unless there are items.
     fn goes_on(&self) -> bool {
         let (items, running) = &mut *self.0.lock();
@@ -304,7 +300,7 @@ impl<T> Queue<T> {
     }
 
     /// Takes the items, and has no say in whether the loop ends.
-    fn steal(&self) -> Vec<T> {
+    fn take(&self) -> Vec<T> {
         std::mem::take(&mut self.0.lock().0)
     }
 }
