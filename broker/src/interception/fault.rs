@@ -174,10 +174,19 @@ impl Fault {
             && self.client_id.as_deref().is_none_or(|wanted| wanted == client_id)
     }
 
-    pub(super) fn matches(&self, header: &RequestHeader, subject: &Subject) -> bool {
-        self.matches_header(header)
+    /// Whether it has anything to do to a request that has met the faults in `taken`. Only errors
+    /// for different parts of a request go together.
+    pub(super) fn applies(
+        &self,
+        header: &RequestHeader,
+        subject: &Subject,
+        taken: &[Self],
+    ) -> bool {
+        let is_for_a_part = self.code().is_some() && self.reach() > Reach::Whole;
+        taken.first().is_none_or(|first| first.code().is_some() && is_for_a_part)
+            && self.matches_header(header)
             && self.reach() <= apis::reach(header.api_key)
-            && subject.includes(self.topic.as_deref(), self.partition)
+            && subject.has_part_for(self, taken)
             && self.code().is_none_or(|code| subject.can_carry(header, code))
     }
 

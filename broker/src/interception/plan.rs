@@ -41,7 +41,7 @@ impl Plan {
         // A session that is under way is only ended. The faults wait for the full request.
         if !refuses_session || subject.session_epoch == Some(0) {
             in_force.retain_mut(|fault| {
-                if fault.matches(header, subject) && faults.iter().all(|t| can_follow(t, fault)) {
+                if fault.applies(header, subject, &faults) {
                     faults.push(fault.clone());
                     fault.times = fault.times.map(|times| times - 1);
                 }
@@ -112,14 +112,6 @@ impl Plan {
         };
         request.reply(&errors, answer, &cx.header, outbox)
     }
-}
-
-/// Whether `later` has anything left to do to a request that `taken` has had.
-fn can_follow(taken: &Fault, later: &Fault) -> bool {
-    taken.code().is_some()
-        && later.code().is_some()
-        && later.reach() > Reach::Whole
-        && !taken.covers(later.topic.as_deref(), later.partition)
 }
 
 /// Handles a request to its end, and gives the reply without its length, if there is a reply.

@@ -39,15 +39,18 @@ impl Subject {
         self.topics.entry(name_of(broker, topic)).or_default().extend(partitions);
     }
 
-    pub(super) fn includes(&self, topic: Option<&str>, partition: Option<i32>) -> bool {
-        let is_wanted = |(name, partitions): (&Str, &Vec<i32>)| {
-            topic.is_none_or(|topic| *name == topic)
-                && partition
-                    .is_none_or(|index| partitions.is_empty() || partitions.contains(&index))
+    /// Whether the request has a part that `fault` names and none of `taken` covers.
+    pub(super) fn has_part_for(&self, fault: &Fault, taken: &[Fault]) -> bool {
+        let is_left = |topic: Option<&str>, partition| {
+            fault.covers(topic, partition) && !taken.iter().any(|t| t.covers(topic, partition))
         };
-        (topic, partition) == (None, None)
-            || self.is_every_topic
-            || self.topics.iter().any(is_wanted)
+        if self.is_every_topic || fault.reach() == Reach::Whole {
+            return is_left(fault.topic.as_deref(), fault.partition);
+        }
+        self.topics.iter().any(|(name, partitions)| match partitions.is_empty() {
+            true => is_left(Some(name), fault.partition),
+            false => partitions.iter().any(|&index| is_left(Some(name), Some(index))),
+        })
     }
 
     /// Whether the response has a place for the error. Clients ask for Metadata about no topic to
