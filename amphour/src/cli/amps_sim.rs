@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use amps_sim::{Config, Simulator};
 use anyhow::Context;
-use platform::{FileSystem, OsFileSystem};
+use platform::{FileSystem, ScratchFileSystem};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -89,7 +89,8 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         }
 
         if let Some(path) = &args.ready_file {
-            OsFileSystem::new()
+            // A sync would fail if the reader had already removed the directory.
+            ScratchFileSystem::new(false)
                 .write_atomic(path, format!("{ready}\n").as_bytes())
                 .with_context(|| format!("cannot write the ready file {}", path.display()))?;
         }

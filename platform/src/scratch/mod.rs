@@ -134,8 +134,8 @@ impl FileSystem for ScratchFileSystem {
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
-        self.power
-            .run(|| if self.really_syncs { OS.sync_dir(dir) } else { OS.metadata(dir).map(drop) })
+        // It may have gone: whoever waits for an atomic write can be that quick to clear up.
+        self.power.run(|| if self.really_syncs { OS.sync_dir(dir) } else { Ok(()) })
     }
 
     fn lock(&self, path: &Path) -> io::Result<Box<dyn FileLock>> {

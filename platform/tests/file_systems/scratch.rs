@@ -48,3 +48,11 @@ fn handles_from_before_a_power_cut_are_dead() {
     assert!(file.write_all_at(b"late", 0).is_err() && fs.remove_file(&path).is_err());
     assert_eq!(next.read(&path).unwrap(), b"");
 }
+
+/// The last step of `write_atomic`, which must not fail for what a reader of the file does.
+#[test]
+fn a_sync_that_is_only_noted_does_not_need_its_directory() {
+    let gone = tempfile::tempdir().unwrap().path().to_owned();
+    ScratchFileSystem::new(false).sync_dir(&gone).unwrap();
+    assert!(ScratchFileSystem::new(true).sync_dir(&gone).is_err());
+}
