@@ -1,8 +1,10 @@
 """The rest of `/_test/`, and the flags that make the binary a fixture."""
 
+import ctypes
 import http.client
 import json
 import os
+import select
 import sys
 from contextlib import closing
 
@@ -119,6 +121,10 @@ def test_mistakes_are_refused_by_name(broker):
         ("POST", "restart", {"powercut": True}, 400, "power_cut"),
         ("POST", "reset", b"{", 400, "cannot read"),
         ("POST", "topics", {"name": "orders"}, 409, "exists"),
+        ("POST", "topics", {"name": "t", "config": {"segment.ms": None}}, 400, "segment.ms must"),
+        ("POST", "connectors", {"config": {"ampsTopic": "t"}}, 400, "uri: is required"),
+        ("POST", "connectors", {"ampsTopic": "t"}, 400, "`config`"),
+        ("GET", f"{records}?timeout_ms=1", None, 400, "at_least"),
         ("POST", records, [{"value": 7}], 400, "base64"),
         ("POST", records, [{"partition": 2}], 404, "partition 2"),
         ("GET", f"{records}?at_least=1&timeout_ms=1", None, 408, "0 of 1"),
@@ -136,7 +142,8 @@ def test_a_web_page_cannot_use_the_controls(broker):
 def test_a_lasting_broker_has_no_controls_and_keeps_its_topics(amphour):
     broker = amphour.serve("--topic=orders:2")
     for method, path in [("POST", "reset"), ("GET", "requests")]:
-        assert Rest(broker.http).send(method, f"/_test/{path}").status == 404
+        reply = Rest(broker.http).send(method, f"/_test/{path}")
+        assert (reply.status, "--ephemeral" in reply.body["message"]) == (404, True)
     produce(broker.kafka, "orders", [(1, "k", "v")])
     broker.args = ["--topic=orders:5,audit"]
     broker.kill_and_restart()
@@ -198,3 +205,18 @@ def test_exit_with_parent_follows_the_process_and_not_its_thread(
     assert bool(os.listdir(temporary)) == ("--ephemeral" in command)
     parent.kill()
     wait_until(lambda: not is_listening(port) and not os.listdir(temporary), "the child to go")
+
+
+@pytest.mark.parametrize("command", ["serve --ephemeral", "amps-sim"])
+def test_a_reader_may_clear_the_ready_file_away_the_moment_it_appears(amphour, processes, command):
+    libc, moved_to = ctypes.CDLL(None), 0x80
+    for _ in range(10):
+        directory = processes.new_directory("ready")
+        with open(libc.inotify_init(), "rb", buffering=0) as events:
+            assert libc.inotify_add_watch(events.fileno(), bytes(directory), moved_to) >= 0
+            flags = ["--listen=127.0.0.1:0", f"--ready-file={directory}/ready.json"]
+            server = amphour.start(*command.split(), *flags)
+            assert select.select([events], [], [], PATIENCE)[0], server.stderr
+            os.unlink(f"{directory}/ready.json")
+            os.rmdir(directory)
+        assert server.stop() == 0, server.stderr

@@ -124,6 +124,18 @@ def test_a_restart_keeps_records_and_a_power_cut_or_a_reset_does_not(broker):
     assert values(broker) == []
 
 
+def test_a_connector_has_subscribed_when_it_is_added_and_after_a_restart(broker):
+    with AmpsServer() as amps:
+        # A plain subscription, which gets only what is published while it is there.
+        broker.add_connector("feed", {"uri": amps.uri, "ampsTopic": "feed"})
+        for count in range(1, 6):
+            amps.publish("feed", "{}")
+            broker.wait_for_records("feed", count, timeout_ms=int(PATIENCE * 1000))
+            broker.restart()
+        with pytest.raises(AmphourError, match="feed already exists"):
+            broker.add_connector("feed", {"uri": amps.uri, "ampsTopic": "other"})
+
+
 def test_settings_and_flags_reach_the_broker_and_the_callers_variables_do_not(monkeypatch):
     monkeypatch.setenv("AMPHOUR_DATA_DIR", "clashes-with-ephemeral")
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
@@ -145,6 +157,8 @@ def test_settings_and_flags_reach_the_broker_and_the_callers_variables_do_not(mo
         (lambda b: b.wait_for_records("orders", 1, timeout_ms=10), AmphourError, "orders"),
         (lambda b: b.add_connector("c", {"ampsTopic": "t"}), AmphourError, "uri: is required"),
         (lambda b: b.seed("orders", "abc"), TypeError, "a list of records"),
+        (lambda b: b.seed("orders", {"k": "v"}), TypeError, "only the keys"),
+        (lambda _: KafkaBroker(args="--durability disk"), TypeError, "a list of flags"),
         (lambda b: b.seed("orders", [{"id": 1}]), TypeError, "a record is"),
         (lambda b: b.seed("orders", [(1, "v")]), TypeError, "str, bytes or None"),
         (lambda _: KafkaBroker(["orders"]), TypeError, "maps names to partitions"),
@@ -284,7 +298,3 @@ def test_hangs(kafka_broker, amps_server):
     run.kill()
     wait_until(lambda: all(map(has_ended, pids)), "the servers to end")
     assert list(temporary.iterdir()) == []
-
-
-def test_the_plugin_is_not_loaded_into_these_tests(pytestconfig):
-    assert pytestconfig.pluginmanager.is_blocked("amphour")

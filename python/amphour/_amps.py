@@ -21,14 +21,14 @@ class AmpsServer(Server):
         self, config: str = "", *, replica: bool = False, args: Sequence[str] = ()
     ) -> None:
         self._is_replica = False
-        flags = ["--listen=127.0.0.1:0", "--control=127.0.0.1:0", *args]
+        flags = ["--listen=127.0.0.1:0", "--control=127.0.0.1:0"]
         if replica:
             flags.append("--replica=127.0.0.1:0")
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".toml") as file:
             if config:
                 print(config, file=file, flush=True)
                 flags.append(f"--config={file.name}")
-            super().__init__("amps-sim", flags)
+            super().__init__("amps-sim", flags, args)
 
     @property
     def uri(self) -> str:

@@ -43,7 +43,7 @@ class KafkaBroker(Server):
         flags = ["--ephemeral", "--listen=127.0.0.1:0"]
         flags += [f"--topic={name}:{count}" for name, count in (topics or {}).items()]
         flags += [f"--set={name}={value}" for name, value in _as_text(settings).items()]
-        super().__init__("serve", [*flags, *args])
+        super().__init__("serve", flags, args)
 
     @property
     def bootstrap_servers(self) -> str:
@@ -69,7 +69,9 @@ class KafkaBroker(Server):
 
     def seed(self, topic: str, records: Iterable[Seed]) -> list[tuple[int, int]]:
         """Appends records, creating the topic if need be. Gives each one's partition and offset."""
-        if isinstance(records, str | bytes):
+        if isinstance(records, Mapping):
+            raise TypeError("seed would take only the keys of a mapping; give it .items()")
+        if isinstance(records, str | bytes | Record):
             raise TypeError("seed takes a list of records, even if there is only one")
         stored = self._call("POST", _records_path(topic), [to_json(each) for each in records])
         return [(place["partition"], place["offset"]) for place in stored]
@@ -162,9 +164,11 @@ class KafkaBroker(Server):
         self._call("POST", "/_test/reset")
 
     def add_connector(self, name: str, config: Mapping[str, object]) -> None:
-        """Starts an AMPS source connector. `config` needs at least `uri` and `ampsTopic`."""
-        usual = {"connector.class": "com.crankuptheamps.kafka.AMPSKafkaSource", "clientName": name}
-        self._call("POST", "/connectors", {"name": name, "config": usual | _as_text(config)})
+        """Starts an AMPS source connector, and waits until it has subscribed.
+
+        `config` needs at least `uri` and `ampsTopic`.
+        """
+        self._call("POST", "/_test/connectors", {"name": name, "config": _as_text(config)})
 
     def _call(self, method: str, path: str, body: object = None, wait_ms: int = 0) -> Any:
         __tracebackhide__ = True  # pytest then points at the test's own line.

@@ -37,7 +37,9 @@ def find_binary() -> Path:
 class Server:
     """A running command of the binary. Leaving its `with` block ends it."""
 
-    def __init__(self, command: str, args: Sequence[str]) -> None:
+    def __init__(self, command: str, flags: Sequence[str], args: Sequence[str]) -> None:
+        if isinstance(args, str):
+            raise TypeError(f"args is a list of flags, like {args.split()!r}")
         binary = find_binary()
         self._name = f"amphour {command}"
         # A file never fills up as a pipe does, and one without a name is never left behind.
@@ -50,9 +52,10 @@ class Server:
         }
         with tempfile.TemporaryDirectory(prefix="amphour-ready-") as directory:
             ready_file = Path(directory, "ready.json")
+            ours = ["--exit-with-parent", f"--ready-file={ready_file}"]
             try:
                 self._process = subprocess.Popen(
-                    [binary, command, "--exit-with-parent", f"--ready-file={ready_file}", *args],
+                    [binary, command, *ours, *flags, *args],
                     env=env,
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,

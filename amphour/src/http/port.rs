@@ -55,7 +55,9 @@ impl Port {
     pub(crate) fn show(&self, broker: &Arc<Broker>, worker: &Worker) {
         let (broker, worker) = (Arc::clone(broker), worker.clone());
         let api = Api { broker, worker, worker_id: self.address.to_string(), kafka: self.kafka };
-        self.routes.lock().current = super::routes(Arc::new(api));
+        let mut routes = self.routes.lock();
+        routes.current = super::routes(Arc::new(api));
+        routes.controls.get_or_insert_with(control::absent);
     }
 
     /// Lets go of the broker, and tells those who ask why there is none.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bridge::config::{SOURCE_CLASS, Settings};
 use bridge::source::ConnectionState;
-use bridge::worker::{State, TaskView};
+use bridge::worker::{State, TaskView, Worker};
 use tokio::time::Instant;
 
 use super::Fixture;
@@ -15,11 +15,11 @@ const POLL: Duration = Duration::from_millis(1);
 
 impl Fixture {
     /// Returns once every task has subscribed, so that nothing published later is missed.
-    pub(super) async fn add_connector(&self, given: Vec<(String, String)>) -> Result<()> {
+    pub(crate) async fn add_connector(&self, given: Vec<(String, String)>) -> Result<()> {
         let worker = self.node().await?.worker.clone();
         let free =
             (1_u32..).map(|n| format!("connector-{n}")).find(|n| worker.connector(n).is_err());
-        let name = given.iter().find(|(key, _)| key == "name").map(|(_, name)| name.clone());
+        let name = given.iter().rfind(|(key, _)| key == "name").map(|(_, name)| name.clone());
         let name = name.or(free).unwrap_or_default();
         let defaults = [("connector.class", SOURCE_CLASS), ("name", &name), ("clientName", &name)];
         let mut settings = Settings::from_pairs(defaults);
@@ -42,6 +42,24 @@ impl Fixture {
             tokio::time::sleep(POLL).await;
         }
     }
+}
+
+pub(super) fn all_have_subscribed(worker: &Worker) -> bool {
+    !tasks(worker).any(|task| is_on_its_way(&task))
+}
+
+/// Waits until each task has subscribed or has said why it cannot. A test may have stopped AMPS on
+/// purpose, so neither that nor silence is an error.
+pub(super) async fn first_attempts(worker: &Worker) {
+    let started = Instant::now();
+    let is_trying = |task: TaskView| is_on_its_way(&task) && task.status.last_error.is_none();
+    while tasks(worker).any(is_trying) && started.elapsed() < PATIENCE {
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+fn tasks(worker: &Worker) -> impl Iterator<Item = TaskView> {
+    worker.connectors().into_iter().flat_map(|connector| connector.tasks)
 }
 
 fn is_on_its_way(task: &TaskView) -> bool {

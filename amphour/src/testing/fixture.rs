@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use platform::{Clock, MovableClock, ScratchFileSystem, SystemClock};
 use tokio::sync::{RwLock, RwLockReadGuard};
 
+use super::connectors;
 use super::disk::Disk;
 use super::error::{Error, Result};
 use crate::node::Node;
@@ -81,10 +82,19 @@ impl Fixture {
         config.broker.interceptor = Some(interceptor.clone());
         let run = RwLock::default();
         let fixture = Arc::new(Self { config, ports, listeners, disk, clock, interceptor, run });
-        fixture.run.write().await.node = Some(fixture.boot().await?);
-        #[cfg(feature = "http")]
-        fixture.ports.http.iter().for_each(|port| port.add_controls(Arc::clone(&fixture)));
-        Ok(fixture)
+        let booted = {
+            // The controls are there before `/readyz` says so, and a call that is early waits.
+            let mut run = fixture.run.write().await;
+            #[cfg(feature = "http")]
+            fixture.ports.http.iter().for_each(|port| port.add_controls(Arc::clone(&fixture)));
+            let booted = fixture.boot().await.map(|node| run.node = Some(node));
+            run.has_ended = booted.is_err();
+            booted
+        };
+        if booted.is_err() {
+            fixture.ports.close().await;
+        }
+        booted.map(|()| fixture)
     }
 
     /// Every Kafka port, as it was bound.
@@ -129,6 +139,8 @@ impl Fixture {
             return Err(Error::Down);
         }
         self.ports.show_phase("restarting");
+        let was_subscribed =
+            run.node.as_ref().is_some_and(|node| connectors::all_have_subscribed(&node.worker));
         let disk = self.disk.lock().clone();
         match run.node.take() {
             Some(mut node) if how == Restart::PowerCut => {
@@ -153,7 +165,12 @@ impl Fixture {
         }
         // The clock still holds the timers of the run that has ended, until it next moves.
         self.clock.advance(Duration::ZERO);
-        run.node = Some(self.boot().await?);
+        let worker = run.node.insert(self.boot().await?).worker.clone();
+        drop(run);
+        // A plain subscription would miss what the test publishes next.
+        if was_subscribed {
+            connectors::first_attempts(&worker).await;
+        }
         Ok(())
     }
 

@@ -161,8 +161,8 @@ impl TestBroker {
         self.host.run(|fixture| async move { fixture.run_compaction().await })
     }
 
-    /// Stops cleanly and starts again, on the same ports and data. Connections drop. Faults, the
-    /// log of requests and the clock stay.
+    /// Stops cleanly and starts again, on the same ports and data. Connections drop, and
+    /// connectors subscribe again. Faults, the log of requests and the clock stay.
     pub fn restart(&self) -> Result<()> {
         self.restart_by(Restart::Clean)
     }

@@ -44,18 +44,7 @@ impl Fixture {
 
     pub(crate) async fn records(&self, name: &str) -> Result<Vec<Record>> {
         let node = self.node().await?;
-        let topic = node.broker.topic(name);
-        let topic = topic.ok_or_else(|| Error::NotFound(format!("topic {name}")))?;
-        blocking(move || {
-            let mut records = Vec::new();
-            for (partition, index) in topic.partitions().iter().zip(0..) {
-                for record in partition.reader() {
-                    records.push(Record::stored(record.map_err(Refusal::from)?, index));
-                }
-            }
-            Ok(records)
-        })
-        .await
+        read(node.broker.topic(name).ok_or_else(|| Error::NotFound(format!("topic {name}")))?).await
     }
 
     /// It waits for the topic too, and through restarts.
@@ -67,14 +56,13 @@ impl Fixture {
     ) -> Result<Vec<Record>> {
         let started = Instant::now();
         loop {
-            // Offsets give an upper bound for nothing, so a topic is not read until it may do.
-            let topic = self.node().await?.broker.topic(name);
-            let spans = topic.iter().flat_map(|topic| topic.partitions()).map(Partition::offsets);
-            let at_most: i64 = spans.flatten().map(|Range { start, end }| end - start).sum();
-            let is_late = started.elapsed() >= timeout;
+            let node = self.node().await?;
+            let (looked, is_late) = (Instant::now(), started.elapsed() >= timeout);
             let mut state = format!("there is no topic {name}");
-            if topic.is_some() && (is_late || at_most as usize >= at_least) {
-                let records = self.records(name).await?;
+            if let Some(topic) = node.broker.topic(name)
+                && (is_late || most_records(&topic) >= at_least)
+            {
+                let records = read(topic).await?;
                 if records.len() >= at_least {
                     return Ok(records);
                 }
@@ -83,9 +71,31 @@ impl Fixture {
             if is_late {
                 return Err(Error::TimedOut { waited: timeout, state });
             }
-            tokio::time::sleep(POLL).await;
+            drop(node);
+            // A large topic behind an open transaction must not be read without a pause.
+            let left = timeout.saturating_sub(started.elapsed());
+            tokio::time::sleep(POLL.max(looked.elapsed() * 4).min(left)).await;
         }
     }
+}
+
+/// An upper bound that costs no read. Markers, aborts and compaction leave fewer.
+fn most_records(topic: &Topic) -> usize {
+    let spans = topic.partitions().iter().flat_map(Partition::offsets);
+    spans.map(|Range { start, end }| (end - start) as usize).sum()
+}
+
+async fn read(topic: Arc<Topic>) -> Result<Vec<Record>> {
+    blocking(move || {
+        let mut records = Vec::new();
+        for (partition, index) in topic.partitions().iter().zip(0..) {
+            for record in partition.reader() {
+                records.push(Record::stored(record.map_err(Refusal::from)?, index));
+            }
+        }
+        Ok(records)
+    })
+    .await
 }
 
 async fn find_or_create(broker: &Arc<Broker>, name: &str) -> Result<Arc<Topic>> {

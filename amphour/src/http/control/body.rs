@@ -1,11 +1,15 @@
 //! Reading what a test sends. A mistake is refused, since a control that silently does nothing
 //! makes a test pass for the wrong reason.
 
+use std::collections::BTreeMap;
+
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::header::ORIGIN;
 use axum::http::request::Parts;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::http::error::ApiError;
 use crate::http::request::read_body;
@@ -24,6 +28,24 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
         parsed
             .map(Self)
             .map_err(|error| ApiError::bad_request(format!("cannot read the body: {error}")))
+    }
+}
+
+/// The settings of a topic or a connector. A number or a boolean needs no quotes.
+#[derive(Default, Deserialize)]
+#[serde(try_from = "BTreeMap<String, Value>")]
+pub(super) struct Config(pub(super) BTreeMap<String, String>);
+
+impl TryFrom<BTreeMap<String, Value>> for Config {
+    type Error = String;
+
+    fn try_from(all: BTreeMap<String, Value>) -> Result<Self, String> {
+        let pairs = all.into_iter().map(|(name, value)| match value {
+            Value::String(text) => Ok((name, text)),
+            Value::Number(_) | Value::Bool(_) => Ok((name, value.to_string())),
+            _ => Err(format!("{name} must be a string, a number or a boolean")),
+        });
+        pairs.collect::<Result<_, _>>().map(Self)
     }
 }
 

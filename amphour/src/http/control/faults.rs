@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::http::StatusCode;
 use broker::LoggedRequest;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::json;
 
 use super::body::{Body, Query};
@@ -121,25 +121,37 @@ pub(super) struct Filter {
     client_id: Option<String>,
 }
 
-pub(super) async fn requests(fixture: State, Query(filter): Query<Filter>) -> Reply {
+/// Becomes JSON one request at a time. As a tree, a full log would take hundreds of megabytes.
+pub(super) struct Requests(Vec<LoggedRequest>);
+
+impl Serialize for Requests {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let each = self.0.iter().cloned().map(Request::new);
+        to.collect_seq(each.map(|Request { api, version, client_id, topics, fault, body }| {
+            json!({
+                "api": api.to_string(),
+                "version": version,
+                "client_id": client_id,
+                "topics": topics,
+                "fault": fault,
+                "body": body,
+            })
+        }))
+    }
+}
+
+pub(super) async fn requests(
+    fixture: State,
+    Query(filter): Query<Filter>,
+) -> Reply<Json<Requests>> {
     let api = filter.api.as_deref().map(api_named).transpose()?;
-    let is_wanted = |logged: &LoggedRequest| {
+    let mut wanted = fixture.interceptor.requests();
+    wanted.retain(|logged| {
         api.is_none_or(|api| api == logged.api)
             && filter.topic.as_deref().is_none_or(|topic| logged.topics.contains_key(topic))
             && filter.client_id.as_deref().is_none_or(|id| logged.client_id == id)
-    };
-    let wanted = fixture.interceptor.requests().into_iter().filter(is_wanted).map(Request::new);
-    let each = wanted.map(|Request { api, version, client_id, topics, fault, body }| {
-        json!({
-            "api": api.to_string(),
-            "version": version,
-            "client_id": client_id,
-            "topics": topics,
-            "fault": fault,
-            "body": body,
-        })
     });
-    Ok(Json(each.collect()))
+    Ok(Json(Requests(wanted)))
 }
 
 pub(super) async fn clear_requests(fixture: State) -> Reply<StatusCode> {

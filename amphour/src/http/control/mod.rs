@@ -15,7 +15,7 @@ use kafka_proto::ErrorCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::body::Body;
+use self::body::{Body, Config};
 use super::error::{ApiError, in_connects_form};
 use crate::testing::{Error, Fixture, Restart};
 
@@ -30,6 +30,7 @@ pub(super) fn routes(fixture: Arc<Fixture>) -> Router {
         .route("/_test/requests", get(faults::requests).delete(faults::clear_requests))
         .route("/_test/topics", post(topics::create))
         .route("/_test/topics/{topic}/records", get(topics::read).post(topics::seed))
+        .route("/_test/connectors", post(add_connector))
         .route("/_test/clock", get(clock).post(advance_clock))
         .route("/_test/retention", post(run_retention))
         .route("/_test/compaction", post(run_compaction))
@@ -38,6 +39,20 @@ pub(super) fn routes(fixture: Arc<Fixture>) -> Router {
         .layer(map_request(body::refuse_other_sites))
         .layer(map_response(in_connects_form))
         .with_state(fixture)
+}
+
+/// What a broker that keeps its data has in their place.
+pub(super) fn absent() -> Router {
+    Router::new().fallback(async || {
+        ApiError::not_found("the test controls are served only by `amphour serve --ephemeral`")
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NewConnector {
+    name: Option<String>,
+    config: Config,
 }
 
 #[derive(Deserialize)]
@@ -56,6 +71,13 @@ struct HowToRestart {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct NoFields {}
+
+async fn add_connector(fixture: State, Body(new): Body<NewConnector>) -> Reply<StatusCode> {
+    let Config(mut settings) = new.config;
+    settings.extend(new.name.map(|name| ("name".into(), name)));
+    fixture.add_connector(settings.into_iter().collect()).await?;
+    DONE
+}
 
 async fn clock(fixture: State) -> Json<Value> {
     Json(json!({ "now_ms": fixture.now_ms() }))
@@ -92,13 +114,15 @@ async fn restart_by(fixture: State, how: Restart) -> Reply<StatusCode> {
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
-        let status = match &error {
-            Error::Refused(refusal) => match refusal.code() {
+        let status = match error {
+            Error::Connector(refusal) => return refusal.into(),
+            Error::Refused(ref refusal) => match refusal.code() {
                 ErrorCode::TOPIC_ALREADY_EXISTS => StatusCode::CONFLICT,
                 ErrorCode::KAFKA_STORAGE_ERROR => StatusCode::INTERNAL_SERVER_ERROR,
                 _ => StatusCode::BAD_REQUEST,
             },
             Error::Fault(_) | Error::InternalTopic(_) | Error::TooFar => StatusCode::BAD_REQUEST,
+            Error::ConnectorFailed(_) => StatusCode::BAD_REQUEST,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::TimedOut { .. } => StatusCode::REQUEST_TIMEOUT,
             Error::Down => StatusCode::SERVICE_UNAVAILABLE,

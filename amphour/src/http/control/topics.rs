@@ -1,6 +1,5 @@
 //! `/_test/topics`: creating them, seeding them and reading them back.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::Json;
@@ -12,8 +11,8 @@ use broker::NewTopic;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::body::{Body, Query};
-use super::{DONE, Reply, State};
+use super::body::{Body, Config, Query};
+use super::{ApiError, DONE, Reply, State};
 use crate::testing::Record;
 
 const DEFAULT_TIMEOUT_MS: u64 = 10_000;
@@ -24,7 +23,7 @@ pub(super) struct TopicJson {
     name: String,
     partitions: Option<i32>,
     #[serde(default)]
-    config: BTreeMap<String, Value>,
+    config: Config,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -94,10 +93,8 @@ impl From<Record> for RecordJson {
 }
 
 pub(super) async fn create(fixture: State, Body(topic): Body<TopicJson>) -> Reply<StatusCode> {
-    let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let mut new = NewTopic::new(topic.name);
-    new.partitions = topic.partitions;
-    new.settings = topic.config.into_iter().map(|(name, value)| (name, text(value))).collect();
+    (new.partitions, new.settings) = (topic.partitions, topic.config.0);
     fixture.create_topic(new).await?;
     DONE
 }
@@ -127,6 +124,11 @@ pub(super) async fn read(
     let timeout = Duration::from_millis(wait.timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS));
     let records = match wait.at_least {
         Some(count) => fixture.wait_for_records(&topic, count, timeout).await?,
+        None if wait.timeout_ms.is_some() => {
+            return Err(ApiError::bad_request(
+                "timeout_ms needs at_least, the records to wait for",
+            ));
+        }
         None => fixture.records(&topic).await?,
     };
     Ok(Json(records.into_iter().map(RecordJson::from).collect()))
