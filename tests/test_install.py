@@ -149,6 +149,10 @@ def test_the_static_binary_serves_by_name_on_a_system_with_no_libraries(processe
     (root / "etc" / "hosts").write_text("127.0.0.1 broker.test\n")
     # A source that glibc would have to load a library for.
     (root / "etc" / "nsswitch.conf").write_text("hosts: myhostname\n")
+    # Every system and container has these, but only root could make the real ones.
+    (root / "dev").mkdir()
+    for device in ("random", "urandom"):
+        (root / "dev" / device).write_bytes(os.urandom(4096))
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
     amphour = ["unshare", *as_root, f"--root={root}", "/amphour"]
 

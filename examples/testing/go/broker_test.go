@@ -71,6 +71,16 @@ func (b *broker) get(route string, into any) {
 	}
 }
 
+// delete clears "faults" or "requests".
+func (b *broker) delete(route string) {
+	b.t.Helper()
+	request, err := http.NewRequest(http.MethodDelete, "http://"+b.HTTP+"/_test/"+route, nil)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	b.read(http.DefaultClient.Do(request))
+}
+
 func (b *broker) read(response *http.Response, err error) []byte {
 	b.t.Helper()
 	if err != nil {

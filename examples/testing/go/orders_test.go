@@ -10,7 +10,7 @@ import (
 
 func TestARefusedOrderIsReportedAndNotStored(t *testing.T) {
 	broker := startBroker(t, "--topic=orders:1")
-	broker.post("faults", `{"api":"Produce","error":"TOPIC_AUTHORIZATION_FAILED","times":1}`)
+	broker.post("faults", `{"api":"Produce","error":"TOPIC_AUTHORIZATION_FAILED"}`)
 
 	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Kafka), kgo.DefaultProduceTopic("orders"))
 	if err != nil {
@@ -23,6 +23,7 @@ func TestARefusedOrderIsReportedAndNotStored(t *testing.T) {
 	if err := send("buy 100"); !errors.Is(err, kerr.TopicAuthorizationFailed) {
 		t.Fatalf("the first order gave %v", err)
 	}
+	broker.delete("faults")
 	if err := send("sell 40"); err != nil {
 		t.Fatal(err)
 	}

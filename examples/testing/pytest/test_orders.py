@@ -16,9 +16,8 @@ def test_a_lost_reply_duplicates_an_order_without_idempotence(kafka_broker, idem
 
 
 def test_an_amps_message_reaches_kafka(kafka_broker, amps_server):
+    kafka_broker.add_connector("fills", {"uri": amps_server.uri, "ampsTopic": "fills"})
     amps_server.publish("fills", '{"qty":100}')
-    replay = {"bookmark": "EPOCH", "bookmarkStoreType": "memory", "subscriptionId": "1"}
-    kafka_broker.add_connector("fills", {"uri": amps_server.uri, "ampsTopic": "fills", **replay})
 
     [record] = kafka_broker.wait_for_records("fills", 1, timeout_ms=60_000)
     assert record.value == b'{"qty":100}'

@@ -77,6 +77,11 @@ final class Amphour implements BeforeEachCallback, AfterEachCallback {
         return send(request(route).header("Content-Type", "application/json").POST(body));
     }
 
+    /** Clears "faults" or "requests". */
+    void delete(String route) throws IOException, InterruptedException {
+        send(request(route).DELETE());
+    }
+
     private HttpRequest.Builder request(String route) {
         String address = ready.get("http").getAsString();
         return HttpRequest.newBuilder(URI.create("http://" + address + "/_test/" + route));
