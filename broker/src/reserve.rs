@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use platform::{FileSystem, OpenMode};
 
-use crate::{Broker, Config, blocking};
+use crate::{Broker, Config, blocking, threads};
 
 const FILE_NAME: &str = ".reserve";
 /// Half of it holds the checkpoint of ten thousand partitions' start offsets.
@@ -56,7 +56,7 @@ impl Reserve {
         let _ = file.and_then(|file| file.set_len(file.size()? / 2));
         let outcome = change();
         if self.fill(OpenMode::Write).is_err() && !std::mem::replace(&mut is_refilling, true) {
-            tokio::spawn(Self::refill(Arc::downgrade(self)));
+            threads::spawn(Self::refill(Arc::downgrade(self)));
         }
         outcome
     }
