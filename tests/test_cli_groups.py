@@ -167,6 +167,22 @@ def test_offsets_are_reset_by_each_scenario_and_only_with_execute(cli, name, tmp
     assert "no partition 3" in cli.fail(1, f"{reset} --topic {name}:3 --to-latest --execute")
 
 
+def test_a_backup_of_all_groups_brings_back_those_that_have_gone(amphour, tmp_path):
+    cli, backup = CommandLine(amphour, amphour.serve().kafka), tmp_path / "offsets.csv"
+    cli.run("produce --topic orders", stdin=numbers(10))
+    for group, offset in [("kept", 3), ("gone", 7)]:
+        cli.run(
+            f"groups --reset-offsets --group {group} --topic orders --execute --to-offset", offset
+        )
+    reset = "groups --reset-offsets --all-groups"
+    backup.write_text(cli.run(f"{reset} --all-topics --to-current --export"))
+    cli.run("groups --delete --group gone")
+
+    cli.run(f"{reset} --execute --from-file", backup)
+    rows = cli.json("groups --describe --all-groups")
+    assert {row["group"]: row["current_offset"] for row in rows} == {"gone": 7, "kept": 3}
+
+
 def test_a_group_is_changed_only_once_it_is_empty(cli, name):
     cli.run("produce --topic", name, stdin=b"a\n")
     reader = cli.start(f"consume --topic {name} --group {name} --from-beginning")

@@ -8,7 +8,8 @@ import signal
 import pytest
 from confluent_kafka import Producer
 
-from harness import consume, end_offsets
+from harness import consume, create_topic, end_offsets, wait_until
+from harness.clients import produce
 from harness.command_line import CommandLine
 from harness.rest import Rest
 
@@ -149,6 +150,69 @@ def test_reading_starts_at_a_time_an_offset_or_the_end(cli):
     assert cli.run("consume --whitelist 'tim.d,none' --from-time 1h --until-end") == "new\n"
     assert "starts at 0 and ends at 3" in cli.fail(1, f"{reading} --partition 0 --offset 4")
     assert "no partition 1" in cli.fail(1, f"{reading} --partition 1")
+
+
+@pytest.mark.parametrize("group", ["", "--group reborn"])
+def test_a_topic_that_is_created_again_is_read_from_its_start(cli, group):
+    topic = f"reborn-{len(group)}"
+    cli.run("produce --topic", topic, stdin=b"old\n")
+    reader = cli.start(f"consume --topic {topic} --from-beginning {group}")
+    reader.wait_until(lambda: reader.stdout, "the old record")
+    # It does not get to see the topic missing, or shorter than the old one.
+    reader.send_signal(signal.SIGSTOP)
+    cli.run("topics --delete --topic", topic)
+    cli.run("produce --topic", topic, stdin=b"first\nsecond\n")
+    reader.send_signal(signal.SIGCONT)
+    reader.wait_until(lambda: "second" in reader.stdout, "the new records")
+    assert reader.stdout == "old\nfirst\nsecond\n"
+
+
+def test_an_offline_partition_is_shown_and_holds_up_no_other(amphour):
+    broker = amphour.serve()
+    cli = CommandLine(amphour, broker.kafka)
+    create_topic(cli.kafka, "orders", 2)
+    produce(cli.kafka, "orders", [(1, "", "hidden")])
+    cli.run("groups --reset-offsets --group audit --topic orders --to-earliest --execute")
+    broker.stop()
+    [segment] = broker.data_dir.glob("orders-1/*.log")
+    aside = segment.rename(broker.data_dir.parent / "segment")
+    segment.mkdir()
+    broker.start()
+
+    [topic] = cli.json("topics --describe --unavailable-partitions")
+    assert [(p["partition"], p["leader"]) for p in topic["partitions"]] == [(1, None)]
+    # Enough lines without keys to go round the partitions.
+    cli.run("produce --topic orders", stdin=b"line\n" * 5000)
+    assert [row["lag"] for row in cli.json("groups --describe --group audit")] == [5000, None]
+
+    reading = "consume --topic orders --from-beginning --command-property metadata.max.age.ms=100"
+    readers = [cli.start(f"{reading} {group}") for group in ["", "--group new"]]
+    for reader in readers:
+        wait_until(lambda reader=reader: reader.stdout == "line\n" * 5000, "the other partition")
+        assert "orders-1 is offline" in reader.stderr
+    segment.rmdir()
+    aside.rename(segment)
+    wait_until(lambda: all(r.stdout == "line\n" * 5000 + "hidden\n" for r in readers), "its return")
+
+
+def test_a_dump_that_is_cut_short_does_not_pass_for_a_whole_one(cli):
+    cli.run("produce --topic dumped", stdin=keyed(100_000))
+    with cli.piped("consume --topic dumped --from-beginning --until-end") as child:
+        assert child.stdout.readline() == b"0\t0\n"
+        child.terminate()
+        assert (child.wait(), child.stderr.read()) == (1, b"error: interrupted before the end\n")
+
+
+def test_a_terminal_is_told_why_it_stays_empty(cli):
+    cli.run("produce --topic quiet", stdin=b"old\n")
+    shown = cli.on_terminal("consume --topic quiet --from-beginning --max-messages 1")
+    assert shown == "old\nProcessed a total of 1 messages\n"
+    screen, terminal = pty.openpty()
+    with open(screen, "rb") as reader, cli.piped("consume --topic quiet", out=terminal):
+        os.close(terminal)
+        assert b"--from-beginning shows" in reader.readline()
+        cli.run("produce --topic quiet", stdin=b"new\n")
+        assert reader.readline() == b"new\r\n"
 
 
 @pytest.mark.parametrize("count", [1, 50_000])

@@ -7,6 +7,8 @@ use std::time::Duration;
 use kafka_proto::record::BatchError;
 use kafka_proto::{ApiKey, DecodeError, EncodeError, ErrorCode, Str};
 
+use crate::TopicPartition;
+
 /// The result of talking to a broker.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -51,6 +53,9 @@ pub enum Error {
         /// The broker's explanation, if it gave one.
         message: Option<Str>,
     },
+    /// Another topic has taken the name of the one that was being read, so offsets start over.
+    #[error("{0} has been deleted and created again")]
+    Replaced(TopicPartition),
     /// The answer does not belong to the request.
     #[error("the broker's answer {0}")]
     Unexpected(&'static str),

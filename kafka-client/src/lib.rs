@@ -46,6 +46,6 @@ pub use error::{Error, Result};
 pub use fetched::Fetched;
 pub use member::{GroupProtocol, Handover, Marks, Member, MemberConfig, Rebalance};
 pub use offsets::{Committed, Isolation, Place};
-pub use partition::TopicPartition;
+pub use partition::{TopicPartition, is_online};
 pub use producer::{Acks, Producer, ProducerConfig, Progress};
 pub use reader::Reader;

@@ -1,9 +1,16 @@
-//! Naming a partition.
+//! Naming a partition, and telling whether it is in use.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use kafka_proto::Str;
+use kafka_proto::messages::metadata::ResponsePartition;
+
+/// Whether a partition can be read and written now. Kafka gives one that cannot no leader, and
+/// amphour lists its leader among the offline replicas.
+pub fn is_online(partition: &ResponsePartition) -> bool {
+    partition.leader_id >= 0 && !partition.offline_replicas.contains(&partition.leader_id)
+}
 
 /// One partition of one topic. It displays as `orders-0`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,14 +1,14 @@
 //! Following many partitions, with one fetch at a time for each leader.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::time::Duration;
 
-use kafka_proto::Str;
 use kafka_proto::messages::fetch::{FetchRequest, FetchResponse, RequestPartition, RequestTopic};
+use kafka_proto::{Str, TopicId};
 use tokio::task::JoinSet;
 
 use crate::client::millis;
-use crate::cluster::{Lane, Led};
+use crate::cluster::{Lane, Led, Routes};
 use crate::retry::Backoff;
 use crate::{Client, Error, Fetched, Isolation, Result, TopicPartition};
 
@@ -23,8 +23,7 @@ const LONG_POLL: Duration = Duration::from_millis(500);
 pub struct Reader {
     client: Client,
     isolation: Isolation,
-    /// Where each partition is fetched next.
-    positions: BTreeMap<TopicPartition, i64>,
+    positions: BTreeMap<TopicPartition, Position>,
     ready: VecDeque<(TopicPartition, Result<Fetched>)>,
     tasks: JoinSet<Done>,
     busy_leaders: HashSet<Str>,
@@ -33,6 +32,14 @@ pub struct Reader {
     trouble: Option<Error>,
     backoff: Backoff,
     fetches: usize,
+}
+
+/// Where a partition is fetched next.
+#[derive(Debug)]
+struct Position {
+    offset: i64,
+    /// The topic that the offset is in. Zero until the first fetch, and with brokers that have no ids.
+    topic_id: TopicId,
 }
 
 #[derive(Debug)]
@@ -61,7 +68,7 @@ impl Reader {
     /// Reads `partition` from `offset` on.
     pub fn seek(&mut self, partition: TopicPartition, offset: i64) {
         self.remove(&partition);
-        self.positions.insert(partition, offset);
+        self.positions.insert(partition, Position { offset, topic_id: TopicId::ZERO });
     }
 
     /// Stops reading `partition`.
@@ -78,8 +85,8 @@ impl Reader {
 
     /// Waits until some partition has moved on. Cancelling the wait loses nothing.
     ///
-    /// It retries. A partition that fails all the same, as with `OFFSET_OUT_OF_RANGE`, is read no
-    /// further until the next [`seek`](Self::seek).
+    /// It retries. A partition that fails all the same, as with `OFFSET_OUT_OF_RANGE` or
+    /// [`Error::Replaced`], is read no further until the next [`seek`](Self::seek).
     pub async fn next(&mut self) -> (TopicPartition, Result<Fetched>) {
         if self.ready.is_empty() {
             self.send_requests();
@@ -105,8 +112,29 @@ impl Reader {
         }
     }
 
+    /// The ways to the partitions, after failing those whose topic is no longer the same one.
+    fn routes(&mut self) -> Routes {
+        loop {
+            let routes = self.client.cluster.routes(self.positions.keys());
+            let count = self.positions.len();
+            for (name, led) in routes.leaders.values().flatten().filter(|(_, l)| !l.id.is_zero()) {
+                for &index in &led.partitions {
+                    let partition = TopicPartition::new(name.clone(), index);
+                    let Some(position) = self.positions.get_mut(&partition) else { continue };
+                    let before = std::mem::replace(&mut position.topic_id, led.id);
+                    if !before.is_zero() && before != led.id {
+                        self.fail(partition.clone(), Error::Replaced(partition));
+                    }
+                }
+            }
+            if self.positions.len() == count {
+                return routes;
+            }
+        }
+    }
+
     fn send_requests(&mut self) {
-        let routes = self.client.cluster.routes(self.positions.keys());
+        let routes = self.routes();
         for (leader, topics) in routes.leaders {
             if self.busy_leaders.insert(leader.clone()) {
                 let (client, request) = (self.client.clone(), Box::new(self.request(topics)));
@@ -146,7 +174,7 @@ impl Reader {
             let places = partitions.into_iter().map(|index| {
                 RequestPartition::default()
                     .partition(index)
-                    .fetch_offset(self.positions[&TopicPartition::new(name.clone(), index)])
+                    .fetch_offset(self.positions[&TopicPartition::new(name.clone(), index)].offset)
                     .partition_max_bytes(PARTITION_BYTES)
             });
             RequestTopic::default().topic(&name).topic_id(id).partitions(places)
@@ -165,13 +193,14 @@ impl Reader {
         let mut answers = outcome.and_then(|response| {
             Error::check(response.error_code, None, || "cannot fetch".to_owned())?;
             let mut answers = BTreeMap::new();
+            let names: HashMap<_, _> =
+                request.topics.iter().map(|asked| (asked.topic_id, &asked.topic)).collect();
             for topic in response.responses {
                 // An answer gives a topic's name or its id, depending on the version.
-                let asked = request.topics.iter().find(|asked| match topic.topic.is_empty() {
-                    true => asked.topic_id == topic.topic_id,
-                    false => asked.topic == topic.topic,
-                });
-                let name = &asked.ok_or(Error::MISCOUNTED)?.topic;
+                let name = match topic.topic.is_empty() {
+                    true => *names.get(&topic.topic_id).ok_or(Error::MISCOUNTED)?,
+                    false => &topic.topic,
+                };
                 let named = |index| TopicPartition::new(name.clone(), index);
                 answers.extend(topic.partitions.into_iter().map(|p| (named(p.partition_index), p)));
             }
@@ -181,7 +210,7 @@ impl Reader {
             for asked in &topic.partitions {
                 let partition = TopicPartition::new(topic.topic.clone(), asked.partition);
                 let offset = asked.fetch_offset;
-                if self.positions.get(&partition) != Some(&offset) {
+                if self.positions.get(&partition).is_none_or(|now| now.offset != offset) {
                     continue;
                 }
                 let fetched = match answers.as_mut().map(|answers| answers.remove(&partition)) {
@@ -207,7 +236,9 @@ impl Reader {
         match fetched {
             Ok(fetched) if fetched.next_offset <= fetched.from_offset => {}
             Ok(fetched) => {
-                self.positions.insert(partition.clone(), fetched.next_offset);
+                if let Some(position) = self.positions.get_mut(&partition) {
+                    position.offset = fetched.next_offset;
+                }
                 self.ready.push_back((partition, Ok(fetched)));
             }
             Err(error) if error.is_retriable() => {

@@ -18,7 +18,7 @@ const STICKY_BYTES: usize = 16 << 10;
 #[derive(Debug)]
 pub(super) struct Layout {
     pub(super) count: NonZeroU32,
-    /// Where records without keys go: those with leaders, or else all. Never empty.
+    /// Where records without keys go: those that are online, or else all. Never empty.
     pub(super) open: Vec<i32>,
 }
 

@@ -19,7 +19,7 @@ use super::buffer::{Buffer, Draft, Layout};
 use super::{Acks, ProducerConfig, Shared};
 use crate::cluster::Lane;
 use crate::retry::{Backoff, retry};
-use crate::{Client, Config, Error, Result, Target, TopicPartition};
+use crate::{Client, Config, Error, Result, Target, TopicPartition, is_online};
 
 pub(super) struct Sender {
     client: Client,
@@ -219,9 +219,8 @@ async fn layout(client: &Client, topic: &str, may_create: bool) -> Result<Layout
         let code = ErrorCode::LEADER_NOT_AVAILABLE;
         return Err(Error::Refused { subject: subject(), code, message: None });
     };
-    let any_is_led = described.partitions.iter().any(|partition| partition.leader_id >= 0);
-    let open =
-        described.partitions.iter().filter(|partition| partition.leader_id >= 0 || !any_is_led);
+    let any_is_online = described.partitions.iter().any(is_online);
+    let open = described.partitions.iter().filter(|each| is_online(each) || !any_is_online);
     let mut open: Vec<_> = open.map(|partition| partition.partition_index).collect();
     open.sort_unstable();
     Ok(Layout { count, open })

@@ -13,7 +13,8 @@ use properties::Properties;
 use crate::cli::Failure;
 use crate::cli::output::remark;
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+/// Room for an export of a million offsets.
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The value of a flag such as `--property KEY=VALUE`.
 #[derive(Debug, Clone)]
@@ -149,14 +150,14 @@ impl Settings {
     }
 }
 
-/// Reads a small file that a flag names.
+/// Reads a file that a flag names.
 pub(super) fn read_text(path: &Path) -> Result<String, Failure> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| unreadable(path, error))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(unreadable(path, "it is over the limit of 1 MiB"));
+        return Err(unreadable(path, "it is over the limit of 64 MiB"));
     }
     properties::decode_text(&bytes).map_err(|error| unreadable(path, error))
 }

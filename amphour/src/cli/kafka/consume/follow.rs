@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::Start;
 use super::printer::{Job, Printer};
-use super::source::{Partitions, Source};
+use super::source::{Found, Partitions, Source};
 use crate::cli::Failure;
 use crate::cli::output::remark;
 
@@ -18,6 +18,8 @@ pub(super) struct Plan {
     pub(super) start: Start,
     pub(super) isolation: Isolation,
     pub(super) until_end: bool,
+    /// Someone at a terminal has named no start, and would otherwise look at an empty screen.
+    pub(super) is_unexplained_wait: bool,
 }
 
 pub(super) struct Follower<'a> {
@@ -28,7 +30,9 @@ pub(super) struct Follower<'a> {
     reader: Reader,
     /// The partitions that have been there since the start. All of any other is new to us.
     original: Partitions,
-    known: Partitions,
+    known: Found,
+    /// Those that cannot say where to start until they are online. They hold up no others.
+    postponed: Partitions,
     /// With `--until-end`, where each unfinished partition ends.
     ends: BTreeMap<TopicPartition, i64>,
 }
@@ -41,7 +45,8 @@ impl<'a> Follower<'a> {
         member: Option<&'a mut Member>,
         printer: &'a Printer,
     ) -> Result<(), Failure> {
-        let original = plan.source.find(client).await?;
+        let at_first = plan.source.find(client).await?;
+        let original = at_first.all.clone();
         if original.is_empty() {
             let absence = plan.source.absence();
             if plan.until_end || matches!(plan.source, Source::Topic(_, Some(_))) {
@@ -51,16 +56,21 @@ impl<'a> Follower<'a> {
             }
             remark(format_args!("warning: {absence}; waiting for it"));
         }
-        let (finder, mut found) = watch::channel(original.clone());
+        let (finder, mut found) = watch::channel(at_first.clone());
         let mut ends = BTreeMap::new();
         if plan.until_end {
             ends = client.offsets(&original, Place::End, plan.isolation).await?;
         } else {
             tokio::spawn(plan.source.clone().watch(client.clone(), finder));
         }
-        let (reader, known) = (Reader::new(client, plan.isolation), Partitions::new());
-        let mut this = Self { client, plan, member, printer, reader, original, known, ends };
-        this.take_up(this.original.clone()).await?;
+        let reader = Reader::new(client, plan.isolation);
+        let (known, postponed) = Default::default();
+        let mut this =
+            Self { client, plan, member, printer, reader, original, known, postponed, ends };
+        this.take_up(at_first).await?;
+        if this.plan.is_unexplained_wait && !this.original.is_empty() {
+            remark("Waiting for new records. --from-beginning shows those that are there already.");
+        }
 
         while !(this.plan.until_end && this.ends.is_empty()) {
             let next = async {
@@ -73,6 +83,12 @@ impl<'a> Follower<'a> {
                     Err(error) if error.code() == Some(ErrorCode::OFFSET_OUT_OF_RANGE) => {
                         this.recover(partition, &error).await?;
                     }
+                    Err(error @ kafka_client::Error::Replaced(_)) if !this.plan.until_end => {
+                        remark(format_args!("warning: {error}; reading it from its start"));
+                        this.original.remove(&partition);
+                        printer.push(partition.clone(), Job::Forget);
+                        this.seek(partition, 0);
+                    }
                     Err(error) => {
                         printer.drained().await;
                         return Err(error.into());
@@ -80,8 +96,8 @@ impl<'a> Follower<'a> {
                 },
                 Some(rebalance) = next_rebalance(&mut this.member) => this.rebalance(rebalance?).await?,
                 Ok(()) = found.changed() => {
-                    let partitions = found.borrow_and_update().clone();
-                    this.take_up(partitions).await?;
+                    let now = found.borrow_and_update().clone();
+                    this.take_up(now).await?;
                 }
             }
         }
@@ -90,22 +106,27 @@ impl<'a> Follower<'a> {
     }
 
     /// These are now the partitions that exist.
-    async fn take_up(&mut self, partitions: Partitions) -> Result<(), Failure> {
-        let before = std::mem::replace(&mut self.known, partitions);
-        for gone in before.difference(&self.known) {
+    async fn take_up(&mut self, mut now: Found) -> Result<(), Failure> {
+        if self.plan.until_end {
+            // Each has told its end since, and there will be no later news of it.
+            now.offline.clear();
+        }
+        let before = std::mem::replace(&mut self.known, now).all;
+        let Found { all, offline } = &self.known;
+        for gone in before.difference(all) {
             remark(format_args!("warning: {gone} has been deleted"));
             self.reader.remove(gone);
             self.original.remove(gone);
+            self.postponed.remove(gone);
             self.printer.push(gone.clone(), Job::Forget);
         }
+        let mut due = &self.postponed - offline;
+        self.postponed.retain(|partition| offline.contains(partition));
         match &self.member {
-            Some(member) => member.subscribe(self.known.iter().map(|p| p.topic.clone()).collect()),
-            None => {
-                self.begin(self.known.difference(&before).map(|p| (p.clone(), None)).collect())
-                    .await?
-            }
+            Some(member) => member.subscribe(all.iter().map(|p| p.topic.clone()).collect()),
+            None => due.extend(all.difference(&before).cloned()),
         }
-        Ok(())
+        self.begin(due.into_iter().map(|partition| (partition, None)).collect()).await
     }
 
     async fn rebalance(&mut self, rebalance: Rebalance) -> Result<(), Failure> {
@@ -113,6 +134,7 @@ impl<'a> Follower<'a> {
             Rebalance::Assigned(offsets) => self.begin(offsets).await?,
             Rebalance::Revoked(handover) => {
                 self.reader.clear();
+                self.postponed.clear();
                 self.printer.abandon().await;
                 drop(handover);
             }
@@ -127,7 +149,12 @@ impl<'a> Follower<'a> {
     ) -> Result<(), Failure> {
         let unplaced =
             offsets.iter().filter(|(_, offset)| offset.is_none()).map(|(p, _)| p.clone());
-        let (old, new): (Partitions, _) = unplaced.partition(|p| self.original.contains(p));
+        let (later, now): (Partitions, _) = unplaced.partition(|p| self.known.offline.contains(p));
+        for partition in later {
+            remark(format_args!("warning: {partition} is offline; it is read once it is back"));
+            self.postponed.insert(partition);
+        }
+        let (old, new) = (&now & &self.original, &now - &self.original);
         let mut starts = self.offsets(&new, Place::Start).await?;
         starts.extend(
             offsets.into_iter().filter_map(|(partition, offset)| Some((partition, offset?))),

@@ -5,6 +5,7 @@ mod format;
 mod printer;
 mod source;
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -56,7 +57,7 @@ pub(in crate::cli) struct Args {
     /// Start at the oldest record, rather than wait for new ones
     #[arg(long, group = "start")]
     from_beginning: bool,
-    /// Start at a UTC time (2025-01-02T03:04:05), so long ago (10m), or at a timestamp
+    /// Start at a UTC time (2025-01-02T03:04:05), so long ago (10m), or at milliseconds since 1970
     #[arg(long, value_name = "TIME", group = "start", value_parser = time::any)]
     from_time: Option<i64>,
     /// Start at this offset of --partition, or at `earliest` or `latest`
@@ -150,7 +151,7 @@ impl Args {
         RecordFormat::text(settings)
     }
 
-    fn plan(&self, settings: &mut Settings) -> Result<Plan, Failure> {
+    fn plan(&self, settings: &mut Settings, in_group: bool) -> Result<Plan, Failure> {
         let reset = settings.take_with("auto.offset.reset", auto_offset_reset)?;
         let place = self.from_time.map(Place::Time).or(self.from_beginning.then_some(Place::Start));
         settings.flag("isolation.level", self.isolation_level.as_ref());
@@ -158,14 +159,19 @@ impl Args {
             ("read_uncommitted", Isolation::ReadUncommitted),
             ("read_committed", Isolation::ReadCommitted),
         ];
+        let start = self.offset.or(place.or(reset).map(Start::Place));
         Ok(Plan {
             source: match (&self.include, &self.topic) {
                 (Some(pattern), _) => Source::Pattern(pattern.clone()),
                 (None, topic) => Source::Topic(topic.clone().unwrap_or_default(), self.partition),
             },
-            start: self.offset.unwrap_or(Start::Place(place.or(reset).unwrap_or(Place::End))),
+            start: start.unwrap_or(Start::Place(Place::End)),
             isolation: settings.take_choice("isolation.level", &levels)?.unwrap_or_default(),
             until_end: self.until_end,
+            is_unexplained_wait: start.is_none()
+                && !in_group
+                && !self.until_end
+                && io::stdout().is_terminal(),
         })
     }
 
@@ -198,7 +204,8 @@ fn member_config(settings: &mut Settings) -> Result<MemberConfig, Failure> {
 pub(in crate::cli) async fn run(args: Args) -> Result<(), Failure> {
     let format = args.format()?;
     let mut settings = args.cluster.settings()?;
-    let (plan, group) = (args.plan(&mut settings)?, args.group(&mut settings)?);
+    let group = args.group(&mut settings)?;
+    let plan = args.plan(&mut settings, group.is_some())?;
     let member_config = member_config(&mut settings)?;
     let commits = settings.take_bool("enable.auto.commit", true)?;
     let mut config = Config::default();
@@ -217,7 +224,10 @@ pub(in crate::cli) async fn run(args: Args) -> Result<(), Failure> {
         outcome = Follower::run(&client, plan, member.as_mut(), &printer) => outcome,
         () = printer.ended() => Ok(()),
         () = printer.idle_for(patience) => Ok(()),
-        () = interrupted => Ok(()),
+        () = interrupted => match args.until_end {
+            true => Err(anyhow!("interrupted before the end").into()),
+            false => Ok(()),
+        },
     };
     printer.abandon().await;
     let left = match member {

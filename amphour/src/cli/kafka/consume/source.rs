@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kafka_client::{Client, Error, TopicPartition};
+use kafka_client::{Client, Error, TopicPartition, is_online};
 use tokio::sync::watch;
 
 use crate::cli::kafka::pattern::Pattern;
@@ -14,6 +14,12 @@ const EAGER_PAUSE: Duration = Duration::from_millis(250);
 
 pub(super) type Partitions = BTreeSet<TopicPartition>;
 
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Found {
+    pub(super) all: Partitions,
+    pub(super) offline: Partitions,
+}
+
 #[derive(Clone)]
 pub(super) enum Source {
     /// A topic, or one of its partitions.
@@ -22,24 +28,25 @@ pub(super) enum Source {
 }
 
 impl Source {
-    pub(super) async fn find(&self, client: &Client) -> kafka_client::Result<Partitions> {
-        match self {
+    pub(super) async fn find(&self, client: &Client) -> kafka_client::Result<Found> {
+        let mut topics = match self {
             Self::Pattern(pattern) => {
-                let topics = metadata(client, None).await?.topics;
-                Ok(partitions_of(
-                    topics.iter().filter(|t| !t.is_internal && pattern.matches(name_of(t))),
-                ))
+                let mut topics = metadata(client, None).await?.topics;
+                topics.retain(|topic| !topic.is_internal && pattern.matches(name_of(topic)));
+                topics
             }
             Self::Topic(name, only) => {
-                let topics = metadata(client, Some(&[name])).await?.topics;
-                for topic in topics.iter().filter(|topic| !topic.error_code.is_retriable()) {
+                let mut topics = metadata(client, Some(&[name])).await?.topics;
+                for topic in topics.iter_mut().filter(|topic| !topic.error_code.is_retriable()) {
                     Error::check(topic.error_code, None, || format!("cannot read {name}"))?;
+                    topic.partitions.retain(|p| only.is_none_or(|only| p.partition_index == only));
                 }
-                let mut partitions = partitions_of(&topics);
-                partitions.retain(|each| only.is_none_or(|only| each.partition == only));
-                Ok(partitions)
+                topics
             }
-        }
+        };
+        let all = partitions_of(&topics);
+        topics.iter_mut().for_each(|topic| topic.partitions.retain(|each| !is_online(each)));
+        Ok(Found { all, offline: partitions_of(&topics) })
     }
 
     /// Why [`find`](Self::find) found nothing.
@@ -54,9 +61,9 @@ impl Source {
     }
 
     /// Keeps `found` up to date for as long as anyone looks at it.
-    pub(super) async fn watch(self, client: Client, found: watch::Sender<Partitions>) {
+    pub(super) async fn watch(self, client: Client, found: watch::Sender<Found>) {
         while !found.is_closed() {
-            let is_empty = found.borrow().is_empty();
+            let is_empty = found.borrow().all.is_empty();
             let pause = client.config().metadata_max_age.max(EAGER_PAUSE);
             tokio::time::sleep(if is_empty { EAGER_PAUSE } else { pause }).await;
             // The reader meets the same trouble, and reports it.

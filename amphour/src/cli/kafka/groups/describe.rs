@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kafka_client::{Client, Error, Isolation, Place, Target, TopicPartition};
+use kafka_client::{Client, Error, Isolation, Place, Target, TopicPartition, is_online};
 use kafka_proto::messages::FindCoordinatorRequest;
 
 use super::group::{Group, Member, no_such_group};
@@ -68,7 +68,7 @@ async fn offsets(
         .column("CLIENT-ID", 0, owners.values(), |owner| owner.map(|m| m.client_id.as_str())))
 }
 
-/// A partition that has no leader is left out, since it is in an outage that people want this table.
+/// A partition that is offline is left out, since it is in an outage that people want this table.
 async fn ends(
     client: &Client,
     partitions: impl Iterator<Item = &TopicPartition>,
@@ -76,7 +76,7 @@ async fn ends(
     let wanted: BTreeSet<_> = partitions.cloned().collect();
     let names: BTreeSet<_> = wanted.iter().map(|partition| partition.topic.as_str()).collect();
     let mut topics = metadata(client, Some(&Vec::from_iter(names))).await?.topics;
-    topics.iter_mut().for_each(|topic| topic.partitions.retain(|p| p.leader_id >= 0));
+    topics.iter_mut().for_each(|topic| topic.partitions.retain(is_online));
     client
         .offsets(&(&partitions_of(&topics) & &wanted), Place::End, Isolation::ReadUncommitted)
         .await

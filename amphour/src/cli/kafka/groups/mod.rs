@@ -118,6 +118,10 @@ pub(in crate::cli) async fn run(args: Args) -> Result<(), Failure> {
     let mut groups = args.group.clone();
     if args.all_groups {
         groups.extend(list::all(&client).await?.into_iter().map(|group| group.group_id.into()));
+        // A backup is needed most when its groups have gone.
+        if let Some(reset::Scenario::File(file)) = &scenario {
+            groups.extend(file.keys().cloned());
+        }
     }
     groups.sort();
     groups.dedup();

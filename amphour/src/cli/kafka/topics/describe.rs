@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, BufWriter, Write};
 
-use kafka_client::{Client, Error, Target, TopicPartition};
+use kafka_client::{Client, Error, Target, TopicPartition, is_online};
 use kafka_proto::messages::common::{config_source, resource_type};
 use kafka_proto::messages::metadata::{MetadataResponse, ResponseTopic};
 use kafka_proto::messages::{
@@ -141,7 +141,7 @@ fn partitions(cluster: &MetadataResponse) -> Partitions {
     all.map(|(topic, described)| {
         let partition = Partition {
             partition: described.partition_index,
-            leader: Some(described.leader_id).filter(is_live),
+            leader: is_online(described).then_some(described.leader_id).filter(is_live),
             replicas: described.replica_nodes.clone(),
             isr: described.isr_nodes.clone(),
             ..Partition::default()
