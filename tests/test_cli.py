@@ -82,6 +82,7 @@ def test_the_wrong_port_is_told_from_no_port(cli, broker):
         ("consume --topic t --property print.keys=true", "print.key,"),
         ("consume --topic t --offset 2", "--partition"),
         ("consume --topic t --partition 0 --group g", "neither --partition"),
+        ("consume --topic t --from-time 1735787045", "milliseconds since 1970"),
         ("consume --topic t --isolation-level none", "read_committed"),
         ("produce --topic t --producer-property transactional.id=x", "not supported"),
         ("produce --topic t --compression-codec zip", "zstd"),
@@ -135,9 +136,18 @@ def test_topics_are_changed_by_name_or_by_pattern(cli):
     )
 
     assert cli.run("topics --delete --topic a.b") == "Deleted topic a.b.\n"
-    assert cli.run("topics --delete --topic a-.") == "Deleted topic a-b.\nDeleted topic a-c.\n"
-    assert "does not exist" in cli.fail(1, "topics --describe --topic a.b")
     assert cli.run("topics --delete --topic a.b --if-exists") == ""
+    assert cli.run("topics --delete --topic a-.+") == "Deleted topic a-b.\nDeleted topic a-c.\n"
+    assert "does not exist" in cli.fail(1, "topics --describe --topic a.b")
+
+
+def test_a_pattern_changes_no_internal_topic(amphour):
+    cli = CommandLine(amphour, amphour.serve().kafka)
+    cli.run("produce --topic orders", stdin=b"a\n")
+    cli.run("consume --topic orders --group g --from-beginning --max-messages 1")
+    assert cli.json("topics --list --topic .*") == ["__consumer_offsets", "orders"]
+    assert cli.run("topics --alter --topic .* --config retention.ms=1") == "Altered topic orders.\n"
+    assert cli.run("topics --delete --topic .*") == "Deleted topic orders.\n"
 
 
 def test_connectors_are_created_shown_paused_resumed_and_deleted(cli, amphour, broker, tmp_path):

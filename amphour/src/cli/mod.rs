@@ -32,6 +32,22 @@ Examples:
   echo hello | amphour produce --topic orders
   amphour consume --topic orders --from-beginning";
 
+const DEMO_EXAMPLES: &str = "\
+Examples:
+  amphour demo
+  amphour demo --listen 127.0.0.1:19092 --exit-after 10";
+
+const AMPS_SIM_EXAMPLES: &str = "\
+Examples:
+  amphour amps-sim
+  amphour amps-sim --listen 127.0.0.1:0 --config topics.toml --ready-file ready.json";
+
+const LOG_EXAMPLES: &str = "\
+Examples:
+  amphour log dump amphour-data/orders-0 --from 100 --to 110
+  amphour log verify amphour-data
+  amphour log repair amphour-data/orders-0 --dry-run";
+
 const COMPLETIONS_EXAMPLES: &str = "\
 Examples:
   source <(amphour completions bash)
@@ -51,8 +67,10 @@ enum Command {
     /// Run the broker and its connectors
     Serve(serve::Args),
     /// Run a simulated AMPS server, an order feed, the bridge and the broker in one process
+    #[command(after_help = DEMO_EXAMPLES)]
     Demo(demo::Args),
     /// Run the AMPS simulator alone
+    #[command(after_help = AMPS_SIM_EXAMPLES)]
     AmpsSim(amps_sim::Args),
     /// Create, list, describe, alter or delete topics
     Topics(topics::Args),
@@ -65,6 +83,7 @@ enum Command {
     /// Manage a server's connectors, check connector files, or try their AMPS servers
     Connectors(connectors::Args),
     /// Dump, verify or repair the files of a data directory
+    #[command(after_help = LOG_EXAMPLES)]
     Log(log::Args),
     /// Print a script that completes amphour's commands in a shell
     #[command(after_help = COMPLETIONS_EXAMPLES)]
@@ -141,6 +160,7 @@ mod tests {
         let command = Cli::command();
         let helps = command.get_subcommands().chain([&command]).filter_map(|c| c.get_after_help());
         let helps: Vec<_> = helps.map(ToString::to_string).collect();
+        assert_eq!(helps.len(), command.get_subcommands().count() + 1, "each has examples");
         let lines =
             helps.iter().flat_map(|help| help.lines()).filter(|line| line.starts_with("  "));
         let examples: Vec<_> = lines.filter_map(|line| line.split_once("amphour ")).collect();

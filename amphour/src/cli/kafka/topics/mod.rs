@@ -148,11 +148,13 @@ async fn choose(
             id.to_string()
         }
         (None, Some(pattern)) => {
-            // As a pattern, `a.b` would delete `a-b` too.
-            let is_a_name = topics.iter().any(|topic| name_of(topic) == pattern.text);
+            // As a pattern, `a.b` would delete `a-b`.
+            let is_a_name = pattern.text.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
+            // Deleting or growing `__consumer_offsets` would lose every group its offsets.
+            let spares_internal = args.delete || args.alter;
             topics.retain(|topic| match is_a_name {
                 true => name_of(topic) == pattern.text,
-                false => pattern.matches(name_of(topic)),
+                false => pattern.matches(name_of(topic)) && !(spares_internal && topic.is_internal),
             });
             pattern.text
         }
