@@ -56,6 +56,12 @@ def test_the_images_command_serves_and_its_health_check_follows_it(amphour, proc
     assert list(home.glob("*/orders-0"))
     assert server.stop() == 0
 
+    fixture = amphour.start("serve", "--ephemeral", env=env)
+    fixture.wait_until(is_healthy, "the health check to pass")
+    create_topic(env["AMPHOUR_LISTEN"], "scratch")
+    assert not list(home.glob("*/scratch-0"))
+    assert amphour.run("serve", env={**env, "AMPHOUR_EPHEMERAL": "true"}).status == 2
+
 
 def test_the_images_build_has_all_that_cargo_reads(processes):
     context = processes.new_directory("context")
@@ -64,7 +70,21 @@ def test_the_images_build_has_all_that_cargo_reads(processes):
             copy = context / found.relative_to(ROOT)
             copy.parent.mkdir(exist_ok=True)
             (shutil.copytree if found.is_dir() else shutil.copy)(found, copy)
-    processes.start("cargo", ["cargo", "metadata", "--no-deps"], cwd=context).succeed()
+
+    def targets(root):
+        listed = processes.start("cargo", ["cargo", "metadata", "--no-deps"], cwd=root).succeed()
+        packages = json.loads(listed.stdout)["packages"]
+        found = {(p["name"], t["name"], t["kind"][0]) for p in packages for t in p["targets"]}
+        return {target for target in found if target[2] != "test"}
+
+    assert targets(context) == targets(ROOT)
+    # The build script reads files too.
+    out = processes.new_directory("out")
+    build = ["rustc", "--edition=2024", "--out-dir", out, context / "amphour/build.rs"]
+    processes.start("rustc", build).succeed()
+    env = {"PROFILE": "release", "CARGO_CFG_TARGET_OS": "linux", "OUT_DIR": str(out)}
+    script = processes.start("build", [out / "build"], cwd=context / "amphour", env=env)
+    assert "rustc-link-arg" in script.succeed().stdout
 
     package = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]
     assert instructions("FROM")[0].startswith(f"rust:{package['rust-version']}-")

@@ -29,7 +29,8 @@ def test_an_ephemeral_broker_takes_free_ports_and_leaves_nothing(amphour, tmp_pa
     process, ready = start(amphour, tmp_path, "--ephemeral", "--listen=127.0.0.1:0", env=env)
     assert not ready["http"].endswith((":0", ":8083"))
     assert partition_count(ready["kafka"], "t") == 1
-    assert list(temporary.glob("*/t-0"))
+    [partition] = temporary.glob("*/t-0")
+    assert partition.parent.stat().st_mode & 0o777 == 0o700
     process.stop()
     process.succeed()
     assert list(temporary.iterdir()) == []
@@ -47,6 +48,12 @@ def test_variables_stand_for_flags(amphour, tmp_path):
     _, ready = start(amphour, tmp_path, env=env)
     assert ready["http"] is None
     assert partition_count(ready["kafka"], "t") == 3
+    assert (tmp_path / "data").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_first_start_that_fails_leaves_its_directory_closed_to_others(amphour, tmp_path):
+    flags = [f"--data-dir={tmp_path}/data", "--listen=127.0.0.1:0", "--http=off"]
+    assert "cannot create topic" in amphour.run("serve", *flags, "--topic=no/such").stderr
     assert (tmp_path / "data").stat().st_mode & 0o777 == 0o700
 
 

@@ -35,7 +35,7 @@ pub(super) fn without_broker(phase: &'static str) -> Router {
     Router::new().route("/healthz", alive()).route("/readyz", get(not_ready)).fallback(refuse)
 }
 
-/// That it is answered at all shows that the threads which serve Kafka clients are turning.
+/// That it is answered at all shows that the runtime which accepts clients and runs connectors turns.
 fn alive<S: Clone + Send + Sync + 'static>() -> MethodRouter<S> {
     get(async || Json(json!({ "status": "alive" })))
 }

@@ -5,6 +5,7 @@ mod running;
 mod server_properties;
 
 use std::convert::Infallible;
+use std::env;
 use std::fs::Permissions;
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
@@ -52,7 +53,7 @@ pub(crate) struct Args {
     #[arg(long, env = "AMPHOUR_ADVERTISE", value_name = "HOST:PORT")]
     advertise: Option<Address>,
 
-    /// Where the Kafka Connect REST API is served [default: 127.0.0.1:8083]
+    /// Where the console, the metrics and Kafka Connect's REST API are served [default: 127.0.0.1:8083]
     #[cfg(feature = "http")]
     #[arg(long, env = "AMPHOUR_HTTP", value_name = "HOST:PORT|off", value_parser = http_port)]
     http: Option<HttpPort>,
@@ -126,8 +127,10 @@ fn topic(text: &str) -> Result<NewTopic, &'static str> {
 
 pub(crate) fn run(args: Args) -> Result<(), Failure> {
     let orphaned = args.parent.orphaned();
-    if args.ephemeral && args.data_dir.is_some() {
-        return Err(Failure::usage("--ephemeral makes its own directory; drop it or --data-dir"));
+    if args.ephemeral && args.data_dir.is_some() && !flag_overrules_data_dir(&args) {
+        return Err(Failure::usage(
+            "--ephemeral makes its own directory; drop it, or --data-dir and AMPHOUR_DATA_DIR",
+        ));
     }
     let temporary = args.ephemeral.then(temporary_directory).transpose()?;
     let config = configure(&args, temporary.as_ref().map(|dir| dir.path()))?;
@@ -140,14 +143,15 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         let is_new = !data_dir.exists();
         // Ending early would leave a new directory open to all, or a temporary one behind.
         let has_data = !is_new && !args.ephemeral;
-        let server = tokio::select! {
-            started = Running::start(config, args.ephemeral) => started?,
+        let started = tokio::select! {
+            started = Running::start(config, args.ephemeral) => started,
             never = attend_slow_start(&data_dir, super::interrupted()?), if has_data => match never {},
         };
         if is_new {
-            // It will hold the AMPS passwords of connectors that are made over REST.
-            let _ = std::fs::set_permissions(&data_dir, Permissions::from_mode(0o700));
+            // Also after a failure, since to the next start the directory is no longer new.
+            let _ = std::fs::set_permissions(&data_dir, owner_only());
         }
+        let server = started?;
         let announced = announce(&server, &data_dir, args.ready_file.as_deref());
         if announced.is_ok() {
             tell_systemd(NotifyState::Ready);
@@ -163,6 +167,17 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         shut_down(server).await?;
         Ok(announced?)
     })
+}
+
+/// A flag wins over a variable, so `--ephemeral` works in an image that sets a data directory.
+fn flag_overrules_data_dir(args: &Args) -> bool {
+    env::var_os("AMPHOUR_EPHEMERAL").is_none()
+        && env::var_os("AMPHOUR_DATA_DIR").map(PathBuf::from) == args.data_dir
+}
+
+/// A data directory holds the AMPS passwords of connectors that are made over REST.
+fn owner_only() -> Permissions {
+    Permissions::from_mode(0o700)
 }
 
 /// Recovery can take minutes, and being cut short does it no harm. A start that is quick ends
@@ -188,7 +203,7 @@ pub(super) async fn shut_down(server: impl Into<Running>) -> Result<(), Failure>
 }
 
 pub(super) fn temporary_directory() -> anyhow::Result<tempfile::TempDir> {
-    let made = tempfile::Builder::new().prefix("amphour-").tempdir();
+    let made = tempfile::Builder::new().prefix("amphour-").permissions(owner_only()).tempdir();
     made.context("cannot make a temporary directory; set TMPDIR to one that can be written")
 }
 

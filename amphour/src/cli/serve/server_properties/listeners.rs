@@ -77,9 +77,11 @@ fn entries<'a>(key: &str, text: Option<&'a str>) -> anyhow::Result<Vec<(&'a str,
 }
 
 fn check_protocol(file: &Properties, name: &str) -> anyhow::Result<()> {
-    let mut protocols =
+    let protocols =
         list(file, "listener.security.protocol.map").filter_map(|entry| entry.split_once(':'));
-    let protocol = protocols.find(|(other, _)| other.trim().eq_ignore_ascii_case(name));
+    // If a name is there twice, one secure protocol is enough to refuse it.
+    let protocol = (protocols.filter(|(other, _)| other.trim().eq_ignore_ascii_case(name)))
+        .min_by_key(|(_, protocol)| protocol.trim().eq_ignore_ascii_case("PLAINTEXT"));
     let protocol = protocol.map_or(name, |(_, protocol)| protocol.trim());
     let is = |known: &str| protocol.eq_ignore_ascii_case(known);
     if ["SSL", "SASL_PLAINTEXT", "SASL_SSL"].into_iter().any(is) {

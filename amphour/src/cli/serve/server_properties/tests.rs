@@ -86,6 +86,7 @@ fn what_cannot_be_honoured_is_refused_by_name() {
         ("listeners=PLAINTEXT://:9092,SSL://:9093", "uses SSL"),
         ("listeners=A://:1\nlistener.security.protocol.map=A:SASL_PLAINTEXT", "SASL_PLAINTEXT"),
         ("port=1\nlistener.security.protocol.map=PLAINTEXT:SSL", "uses SSL"),
+        ("listeners=A://:1\nlistener.security.protocol.map=A:PLAINTEXT,a:SSL", "uses SSL"),
         ("advertised.listeners=SASL_SSL://k1:9093", "uses SASL_SSL"),
         ("listeners=INSIDE://:1", "put INSIDE:PLAINTEXT in"),
         ("authorizer.class.name=Standard", "authorizer.class.name"),
