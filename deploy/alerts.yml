@@ -42,8 +42,13 @@ groups:
         annotations:
           summary: "{{ $labels.connector }} is not connected to AMPS"
 
+      # The second half is for a task that has had no message since its start, and so has no age.
       - alert: AmphourFeedSilent
-        expr: amphour_task_last_message_age_seconds > 300 and amphour_task_connected == 1
+        expr: >-
+          amphour_task_connected == 1 and (
+            amphour_task_last_message_age_seconds > 300
+            or (amphour_task_connected offset 5m == 1 unless last_over_time(amphour_task_last_message_age_seconds[5m]))
+          )
         annotations:
           summary: "{{ $labels.connector }} has had no message for five minutes"
 

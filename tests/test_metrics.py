@@ -39,8 +39,8 @@ def scrape_when(broker, name, value, **labels):
     return broker.process.wait_until(probe, f"{name}{labels} to be {value}")
 
 
-def assert_alerts(scrape, tmp_path, *names):
-    """Which of the suggested alerts would fire if nothing changed for two minutes."""
+def assert_alerts(scrape, tmp_path, *names, minutes=2):
+    """Which of the suggested alerts would fire if nothing changed for so long."""
     lines = [line for line in scrape.text.splitlines() if line.startswith("amphour_")]
     # How full the disk is depends on the machine.
     series = [line.rsplit(" ", 1) for line in lines if not line.startswith("amphour_disk_")]
@@ -48,8 +48,8 @@ def assert_alerts(scrape, tmp_path, *names):
     query = 'count by (alertname) (ALERTS{alertstate="firing"})'
     test = {
         "interval": "1m",
-        "input_series": [{"series": s, "values": " ".join([v] * 3)} for s, v in series],
-        "promql_expr_test": [{"expr": query, "eval_time": "2m", "exp_samples": firing}],
+        "input_series": [{"series": s, "values": f"{v}x{minutes}"} for s, v in series],
+        "promql_expr_test": [{"expr": query, "eval_time": f"{minutes}m", "exp_samples": firing}],
     }
     path = tmp_path / "alerts-test.yml"
     path.write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [test]}))
@@ -130,6 +130,8 @@ def test_tasks_tell_whether_the_feed_is_flowing(amphour, tmp_path):
     assert 0 <= age <= time.time() - published_at + 0.01
     assert rest.call("GET", "/readyz") == {"status": "ready", "problems": []}
     assert_alerts(scrape, tmp_path)
+    # `live` has never had a message, so it has no age to grow.
+    assert_alerts(scrape, tmp_path, "AmphourFeedSilent", minutes=6)
 
     amps.control("drop")
     scrape_when(broker, "amphour_task_subscriptions_total", 2, connector="replay")
