@@ -44,7 +44,8 @@ pub(super) fn connectors(data_dir: &Path, amps: &Simulator) -> anyhow::Result<Ve
         }
         settings.check(&amphour::connector_environment(data_dir))
     };
-    let fills = [("keyField", "55"), ("topic.creation.default.partitions", "3")];
+    // Tag 1 is the account. There are too few stocks to reach every partition.
+    let fills = [("keyField", "1"), ("topic.creation.default.partitions", "3")];
     let mirror = [
         ("command", "sow_and_subscribe"),
         ("keyField", "/symbol"),
