@@ -3,6 +3,8 @@
 import { query } from "./route.js";
 
 const TIMEOUT_MS = 8000;
+/** The answer to a pause or a resume, which has no body. */
+const ACCEPTED = 202;
 
 /** The broker answered, and said no. Any other failure means that it cannot be reached. */
 export class Refusal extends Error {}
@@ -18,13 +20,13 @@ async function send(url, method) {
   let response, body;
   try {
     response = await fetch(url, { method, signal: AbortSignal.timeout(TIMEOUT_MS) });
-    const isJson = response.headers.get("Content-Type") === "application/json";
+    const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
     body = isJson ? await response.json() : null;
   } catch (cause) {
     throw new Outage("no answer", { cause });
   }
-  if (response.ok) return body;
-  // An error without our JSON comes from a proxy that has lost the broker.
+  if (response.ok && (body !== null || response.status === ACCEPTED)) return body;
+  // Anything but our JSON comes from a proxy: it has lost the broker, or wants a login.
   throw body?.message ? new Refusal(body.message) : new Outage(`HTTP ${response.status}`);
 }
 

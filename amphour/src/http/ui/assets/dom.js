@@ -10,9 +10,11 @@ const SVG_TAGS = new Set(["svg", "path", "line"]);
 const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit", "onpointermove", "onpointerleave"];
 // Controls but tab and line feed, and marks that hide or reorder the text around them.
 const UNSEEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]/g;
+/** The attributes that a person reads or hears. */
+const WORDED = new Set(["title", "aria-label"]);
 
 /** @param {string} text */
-function visible(text) {
+export function visible(text) {
   return text.replace(UNSEEN, (mark) => {
     const code = mark.charCodeAt(0);
     return code < 0x20 ? String.fromCharCode(0x2400 + code) : `\\u${code.toString(16).padStart(4, "0")}`;
@@ -44,6 +46,7 @@ export function h(selector, props, ...children) {
   for (const [name, value] of Object.entries(props ?? {})) {
     if (typeof value === "function") Reflect.set(element, name, value);
     else if (value === true) element.setAttribute(name, "");
+    else if (typeof value === "string" && WORDED.has(name)) element.setAttribute(name, visible(value));
     else if (value !== false && value !== null && value !== undefined) element.setAttribute(name, String(value));
   }
   element.append(...nodes(children));

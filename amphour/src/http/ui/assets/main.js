@@ -3,7 +3,7 @@
 /** @import { Screen } from "./types.js" */
 /** @import { Route } from "./route.js" */
 import { Outage, Refusal } from "./api.js";
-import { fixed, h, patch } from "./dom.js";
+import { fixed, h, patch, visible } from "./dom.js";
 import { listenToKeys } from "./keys.js";
 import { connectorPage } from "./pages/connector.js";
 import { connectorsPage } from "./pages/connectors.js";
@@ -64,7 +64,7 @@ function show(screen, route) {
   const subject = href(route.path.slice(0, 2));
   const hasMoved = showing !== null && showing.subject !== subject;
   showing = { screen, subject, address: location.hash };
-  document.title = `${screen.title} · amphour`;
+  document.title = `${visible(screen.title)} · amphour`;
   for (const link of document.querySelectorAll("header nav a")) {
     link.ariaCurrent = link.getAttribute("href") === href([route.path[0]]) ? "page" : null;
   }
@@ -92,11 +92,15 @@ async function refresh() {
   } finally {
     // A busy broker is asked less often, and a hidden tab does not ask at all.
     const pause = Math.min(Math.max(INTERVAL_MS, 3 * (performance.now() - began)), MAX_INTERVAL_MS);
+    if (mine === turn) main.ariaBusy = null;
     if (mine === turn && !document.hidden) timer = setTimeout(refresh, pause);
   }
 }
 
-addEventListener("hashchange", refresh);
+addEventListener("hashchange", () => {
+  main.ariaBusy = "true";
+  refresh();
+});
 addEventListener("refresh", () => {
   if (showing) showing.screen.still = false;
   refresh();
