@@ -38,6 +38,7 @@ pub(super) async fn overview(api: State, disk: Extension<Disk>) -> Json<Value> {
 
     let mut topics: Vec<_> = broker.topics().iter().map(|topic| TopicRow::of(topic)).collect();
     let offline: usize = topics.iter().map(|topic| topic.offline).sum();
+    let stalled: usize = topics.iter().map(|topic| topic.stalled).sum();
     topics.retain(|topic| !topic.internal);
     topics.sort_by_key(|topic| Reverse((topic.records_in, topic.bytes)));
 
@@ -55,6 +56,7 @@ pub(super) async fn overview(api: State, disk: Extension<Disk>) -> Json<Value> {
         "connections": broker.activity().connections,
         "partitions": topics.iter().map(|topic| topic.partitions).sum::<usize>(),
         "offline": offline,
+        "stalled": stalled,
         "bytes": topics.iter().map(|topic| topic.bytes).sum::<u64>(),
         "free_bytes": space.map(|space| space.usable),
         "lag": groups.iter().map(GroupView::lag).fold(0, i64::saturating_add),

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::Path;
@@ -15,6 +16,9 @@ use serde_json::{Value, json};
 use super::list::{Slice, Window};
 use super::{ApiError, Params, Reply, State};
 
+/// When `/readyz` and the alert rules call a sync stalled.
+const STALLED: Duration = Duration::from_secs(10);
+
 /// A topic's partitions, added up.
 #[derive(Default, Serialize)]
 pub(super) struct TopicRow {
@@ -23,6 +27,8 @@ pub(super) struct TopicRow {
     compacted: bool,
     pub(super) partitions: usize,
     pub(super) offline: usize,
+    /// Partitions whose writes are waiting for a sync that takes far too long.
+    pub(super) stalled: usize,
     /// Where the message browser opens.
     first_filled: Option<usize>,
     records: i64,
@@ -45,6 +51,7 @@ impl TopicRow {
             let records = status.high_watermark - status.start;
             row.first_filled = row.first_filled.or((records > 0).then_some(index));
             row.offline += usize::from(status.offline.is_some());
+            row.stalled += usize::from(status.syncing_for >= STALLED);
             row.records = row.records.saturating_add(records);
             row.bytes += status.size.unwrap_or(0);
             row.records_in += status.traffic.records_in;
@@ -101,6 +108,7 @@ pub(super) async fn one(api: State, name: Path<String>, Params(window): Params<W
             "end": status.high_watermark,
             "bytes": status.size,
             "error": status.offline,
+            "stalled": status.syncing_for >= STALLED,
         })
     });
     Ok(Json(json!({ "topic": TopicRow::of(&topic), "partitions": partitions })))

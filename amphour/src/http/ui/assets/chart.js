@@ -3,24 +3,23 @@
 /** @import { Point } from "./series.js" */
 import { h, redraw } from "./dom.js";
 import { duration } from "./format.js";
-import { BREAK_MS, KEPT_MS } from "./series.js";
+import { BREAK_MS } from "./series.js";
 
 /** @typedef {{ label: string, colour: "in" | "out" | "lag", points: Point[] }} Line */
 
 const BOX = 1000;
-const MIN_SPAN_MS = 30000;
+const MIN_SPAN_MS = 10000;
 
 /** @type {{ title: string, fraction: number } | null} Where the pointer is. */
 let pointer = null;
 
 /**
- * The time that is shown. It grows with the history, half a minute at a time.
+ * The time that is shown. It grows with the history.
  * @param {Point[]} points
  */
 function timeRange(points) {
   const end = points.at(-1)?.at ?? 0;
-  const steps = Math.max(Math.ceil((end - (points[0]?.at ?? 0)) / MIN_SPAN_MS), 1);
-  return { end, span: Math.min(steps * MIN_SPAN_MS, KEPT_MS) };
+  return { end, span: Math.max(end - (points[0]?.at ?? 0), MIN_SPAN_MS) };
 }
 
 /**
@@ -32,7 +31,7 @@ function ceiling(peak, base) {
   const least = Math.max(peak * 1.05, 2);
   const unit = base ** Math.floor(Math.log(least) / Math.log(base));
   const power = 10 ** Math.floor(Math.log10(least / unit));
-  return unit * power * ([1, 2, 3, 4, 6, 8].find((step) => step * power * unit >= least) ?? 10);
+  return unit * power * ([1, 1.2, 1.6, 2, 3, 4, 6, 8].find((step) => step * power * unit >= least) ?? 10);
 }
 
 /**
@@ -49,7 +48,13 @@ function paths({ colour, points }, { end, span }, top) {
   });
   const stroke = runs.map((run) => `M${run.join("L")}h0`).join("");
   const fill = runs.map((run) => `M${run[0][0]},${BOX}L${run.join("L")}V${BOX}Z`).join("");
-  return [h(`path.area.${colour}`, { d: fill }), h(`path.stroke.${colour}`, { d: stroke })];
+  // Nothing was sampled between two runs, and a blank would look like a feed that had stopped.
+  const unseen = runs.slice(1).map((run, index) => `M${runs[index].at(-1)}L${run[0]}`).join("");
+  return [
+    h(`path.area.${colour}`, { d: fill }),
+    h(`path.stroke.${colour}`, { d: stroke }),
+    h(`path.unseen.${colour}`, { d: unseen }),
+  ];
 }
 
 /**
@@ -96,7 +101,8 @@ export function chart(title, lines, format, base = 1000) {
  * @param {Point[]} points
  */
 export function sparkline(colour, points) {
-  const top = 1.15 * Math.max(1, ...points.map((point) => point.value));
+  // The few records between two commits must not look like a mountain.
+  const top = 1.15 * Math.max(colour === "lag" ? 100 : 1, ...points.map((point) => point.value));
   return h("svg.spark", { viewBox: `0 0 ${BOX} ${BOX}`, preserveAspectRatio: "none", "aria-hidden": "true" },
     paths({ colour, points }, timeRange(points), top));
 }

@@ -8,7 +8,8 @@ function moveAmongRows(step) {
   const links = /** @type {HTMLElement[]} */ ([...document.querySelectorAll(ROW_LINKS)]);
   const row = document.activeElement?.closest("tr") ?? document.querySelector("tr[aria-current]");
   const at = links.findIndex((link) => row?.contains(link));
-  links[at < 0 ? 0 : at + step]?.focus();
+  const first = step > 0 ? 0 : links.length - 1;
+  links[at < 0 ? first : at + step]?.focus();
 }
 
 /** @param {KeyboardEvent} event */

@@ -2,12 +2,12 @@
 
 /** @typedef {{ at: number, value: number }} Point `at` is on the clock of `performance.now()`. */
 
-export const KEPT_MS = 5 * 60 * 1000;
+const KEPT_MS = 5 * 60 * 1000;
 /** Samples that are closer than this, as after a click, would make a rate jump about. */
 const MIN_STEP_MS = 500;
 /** A rate is the mean over so long, which hides the beat between a producer's batches and ours. */
 const SMOOTHING_MS = 2500;
-/** After so long without a sample, a line is broken rather than drawn across. */
+/** After so long without a sample, a line is dotted. */
 export const BREAK_MS = 15000;
 const MAX_SERIES = 2000;
 

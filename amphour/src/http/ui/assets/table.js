@@ -12,7 +12,8 @@ import { empty, linkButton, muted } from "./widgets.js";
  * @typedef {object} Column
  * @property {string} title
  * @property {(row: T) => Child} cell
- * @property {string} [style] Classes: `number`, `wide`, or `extra` for what a phone leaves out.
+ * @property {string} [style] Classes: `number`, `wide` or `prose`. A phone wraps what is `loose` and
+ *   leaves out what is `extra`, and half a screen already leaves out what is `minor`.
  * @property {string} [sort] The broker's name for this order.
  * @property {string} [hint]
  */
@@ -60,7 +61,7 @@ export function filter(things) {
   return h("input.filter", {
     type: "search",
     value: current().params.q ?? "",
-    placeholder: `Filter ${things}  /`,
+    placeholder: `Filter ${things} (press /)`,
     "aria-label": `Filter ${things}`,
     "aria-keyshortcuts": "/",
     oninput: (event) => location.replace(amended({ q: event.target.value || null, skip: null })),

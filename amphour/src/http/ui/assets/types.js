@@ -22,6 +22,7 @@
  * @property {number} connections
  * @property {number} partitions
  * @property {number} offline
+ * @property {number} stalled
  * @property {number} bytes
  * @property {number | null} free_bytes
  * @property {number} lag
@@ -39,6 +40,7 @@
  * @property {boolean} compacted
  * @property {number} partitions
  * @property {number} offline
+ * @property {number} stalled
  * @property {number | null} first_filled The lowest partition that has records.
  * @property {number} records
  * @property {number} bytes
@@ -54,6 +56,7 @@
  * @property {number} end
  * @property {number | null} bytes
  * @property {string | null} error Why it is offline.
+ * @property {boolean} stalled
  */
 
 /** @typedef {{ name: string, value: string, source: string, doc: string }} Setting */

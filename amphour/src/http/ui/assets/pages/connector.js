@@ -26,11 +26,11 @@ const POSITION_HINT = "The bookmark to resume after, as of the last checkpoint. 
 const TASK_COLUMNS = [
   { title: "Task", cell: (task) => task.id },
   { title: "State", cell: healthBadge },
-  { title: "AMPS server", style: "extra", cell: (task) => task.server ?? NONE },
+  { title: "AMPS server", style: "minor", cell: (task) => task.server ?? NONE },
   { title: "Position", style: "prose.half", hint: POSITION_HINT, cell: ({ bookmark }) => (bookmark === null ? muted(NONE) : h("code", null, bookmark)) },
-  { title: "Last error", style: "prose.half", cell: (task) => task.last_error ?? muted("none") },
+  { title: "Last error", style: "prose.half.extra", cell: (task) => task.last_error ?? muted("none") },
   { title: "Last message", style: "number.extra", cell: (task) => ago(task.last_message_ms) },
-  { title: "Messages", style: "number", cell: (task) => count(task.messages) },
+  { title: "Messages", style: "number.extra", cell: (task) => count(task.messages) },
 ];
 
 /** @param {ConnectorRow} connector */

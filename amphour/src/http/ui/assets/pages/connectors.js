@@ -90,11 +90,11 @@ export function feedTable(rows, isFull = false) {
   const columns = [
     { title: "Connector", style: "wide", cell: name },
     { title: "State", cell: healthBadge },
-    isFull && { title: "AMPS → Kafka", style: "extra", cell: route },
+    isFull && { title: "AMPS → Kafka", style: "minor", cell: route },
     isFull && { title: "Guarantee", style: "extra", cell: guaranteeName },
     { title: "Last message", style: "number.extra", cell: (connector) => ago(connector.last_message_ms) },
-    { title: "Msgs/s", style: "number", cell: (connector) => h("strong", null, short(rate(`messages ${connector.name}`))) },
-    { title: "Trend", style: "extra", cell: (connector) => sparkline("in", rates(`messages ${connector.name}`)) },
+    { title: "Msgs/s", style: isFull ? "number.extra" : "number", cell: (connector) => h("strong", null, short(rate(`messages ${connector.name}`))) },
+    { title: "Trend", style: "minor", cell: (connector) => sparkline("in", rates(`messages ${connector.name}`)) },
     isFull && { title: "Action", style: "number", cell: pauseButton },
   ];
   return table(columns.filter((column) => column !== false), rows, (connector) => connector.name);

@@ -35,7 +35,7 @@ const OFFSET_COLUMNS = [
 /** @type {Column<MemberRow>[]} */
 const MEMBER_COLUMNS = [
   { title: "Client", cell: (member) => h("span.clip", null, member.client) },
-  { title: "Host", cell: (member) => member.host },
+  { title: "Host", cell: (member) => member.host.replace(/^\//, "") },
   { title: "Member id", style: "prose.extra", cell: (member) => h("code.muted", null, member.id) },
   { title: "Partitions", style: "number", cell: (member) => count(member.partitions) },
 ];

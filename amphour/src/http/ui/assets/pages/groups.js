@@ -7,13 +7,15 @@ import { get } from "../api.js";
 import { sparkline } from "../chart.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
-import { age, ago, bootstrapFlag } from "../pulse.js";
+import { age, ago, bootstrapFlag, now } from "../pulse.js";
 import { sample, values } from "../series.js";
 import { filter, noMatch, pager, table } from "../table.js";
 import { badge, command, empty, heading, muted, nameLink, topicLinks } from "../widgets.js";
 
 export const LAG_HINT = "Offsets between the group's last commit and the end of the partition.";
-export const BEHIND_HINT = "The age of the next unread record, in the partition with the most lag.";
+/** Twice the time between the commits of a Kafka client with its default settings. */
+const LATE_MS = 10000;
+const BEHIND_HINT = "The age of the next unread record, in the partition with the most lag.";
 
 /**
  * @param {GroupRow} group
@@ -39,7 +41,8 @@ export function groupBadge({ state, members, lag }) {
 
 /** @param {{ lag: number | null, unread_ms: number | null }} row */
 export function behind({ lag, unread_ms }) {
-  return lag === 0 ? muted("caught up") : age(unread_ms);
+  if (lag === 0) return muted("caught up");
+  return unread_ms !== null && now() - unread_ms >= LATE_MS ? h("span.late", null, age(unread_ms)) : age(unread_ms);
 }
 
 /**
@@ -56,11 +59,11 @@ export function groupTable(rows, { order, topic } = {}) {
   /** @type {(Column<GroupRow> | false)[]} */
   const columns = [
     { title: "Group", sort: "name", style: "wide", cell: (group) => nameLink("groups", group.name) },
-    { title: "State", cell: groupBadge },
-    order !== undefined && { title: "Topics", style: "extra", cell: (group) => topicLinks(group.topics) },
-    isFull && { title: "Members", style: "number.extra", cell: (group) => count(group.members) },
+    { title: "State", style: "extra", cell: groupBadge },
+    order !== undefined && { title: "Topics", style: "minor", cell: (group) => topicLinks(group.topics) },
+    isFull && { title: "Members", style: "number.minor", cell: (group) => count(group.members) },
     isFull && { title: "Last commit", style: "number.extra", cell: (group) => ago(group.committed_ms) },
-    { title: "Behind by", style: "number.extra", hint: BEHIND_HINT, cell: behind },
+    { title: "Behind by", style: "number", hint: BEHIND_HINT, cell: behind },
     { title: "Lag", sort: "lag", style: "number", hint: LAG_HINT, cell: (group) => h("strong", null, count(group.lag)) },
     { title: "Trend", style: "extra", cell: (group) => sparkline("lag", values(lagSeries(group, topic))) },
   ];

@@ -15,8 +15,8 @@ import { SEEK_HELP, parseSeek } from "./seek.js";
 
 /** @typedef {(params: Params) => string} Link Gives an address within this partition. */
 
-/** The rows that were last scrolled into place, so that opening one of them moves nothing. */
-let placed = "";
+/** @type {{ scroller?: Element | null, rows?: string, open?: string }} What was last shown. */
+let arranged = {};
 
 /**
  * @param {TopicRow} topic
@@ -49,23 +49,39 @@ export async function messagesTab(topic, params) {
       h("div.toolbar", null,
         partitionPicker(partition, topic.partitions, link),
         seekBox(time === undefined ? (from ?? "") : moment(time), link),
-        controls(page, Boolean(tail), link)),
+        tailSwitch(page, Boolean(tail), link)),
       !tail && outOfRange(page, params),
       page.from === page.to
         ? nothing(page, topic.name, Boolean(tail))
         : list(page, topic.compacted, open, (offset) => link({ ...here, open: offset })),
-      h("footer", null, muted(extent(page)), tail !== undefined && h("span.live", null, "Following the newest records"))),
+      h("footer", null,
+        tail ? h("span.live", null, "Following the newest records") : muted(extent(page)),
+        pageTurns(page, Boolean(tail), link))),
     record?.());
-  const shown = () => {
-    const [rows, scroller] = [`${path} ${page.from} ${page.to}`, document.querySelector(".records")];
-    if (!scroller || (rows === placed && scroller.scrollTop > 0)) return;
-    if (rows !== placed || open === undefined) scroller.scrollTop = isForward ? 0 : scroller.scrollHeight;
-    scroller.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
-    placed = rows;
-  };
+  const shown = () => arrange(`${path} ${page.from} ${page.to}`, open, isForward);
   // The first record, and the end of a transaction, are worth waiting for.
   const isSettled = page.from < page.to && !page.records.some((entry) => entry.transaction === "open");
   return { draw, shown, still: !tail && isSettled };
+}
+
+/**
+ * Scrolls new rows into place. Among the same rows, the focus goes into a record that opens, which
+ * Tab would reach only after every row, and comes back to its row when it closes.
+ * @param {string} rows Names the rows.
+ * @param {string | undefined} open
+ * @param {boolean} isForward
+ */
+function arrange(rows, open, isForward) {
+  const [before, scroller] = [arranged, document.querySelector(".records")];
+  arranged = { scroller, rows, open };
+  if (!scroller) return;
+  if (scroller !== before.scroller || rows !== before.rows) {
+    scroller.scrollTop = isForward ? 0 : scroller.scrollHeight;
+    scroller.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+  } else if (open !== before.open) {
+    const next = open === undefined ? `.records [data-key="${Number(before.open)}"] a` : ".detail .body";
+    /** @type {HTMLElement | null} */ (document.querySelector(next))?.focus();
+  }
 }
 
 /**
@@ -95,12 +111,15 @@ function seekBox(value, link) {
     const input = /** @type {HTMLInputElement} */ (/** @type {HTMLFormElement} */ (event.target).elements[0]);
     const place = parseSeek(input.value, now());
     input.setCustomValidity(place ? "" : SEEK_HELP);
-    if (input.reportValidity() && place) location.hash = link(place);
+    if (!input.reportValidity() || !place) return;
+    // From here on the keys move among the records.
+    input.blur();
+    location.hash = link(place);
   };
-  return h("form.seek", { onsubmit },
+  return h("form.seek", { onsubmit }, "From",
     h("input", {
       value,
-      placeholder: "Offset, UTC time, or age: 5m",
+      placeholder: "offset, 14:30, or 5m",
       title: SEEK_HELP,
       "aria-label": "Offset or time",
       "aria-keyshortcuts": "/",
@@ -114,17 +133,28 @@ function seekBox(value, link) {
  * @param {boolean} isTailing
  * @param {Link} link
  */
-function controls({ start, end, from, to }, isTailing, link) {
+function pageTurns({ start, end, from, to }, isTailing, link) {
   const newest = linkButton("Newest", link({}));
   // Its address may be the present one, and yet there may be newer records.
-  newest.onclick = () => location.hash === link({}) && reload();
-  const toggle = () => (location.hash = link(isTailing ? { before: to } : { tail: 1 }));
+  newest.onclick = () => {
+    if (location.hash === link({})) reload();
+  };
   return h("nav.actions", { "aria-label": "Pages of records" },
     linkButton("Oldest", from > start && link({ from: start })),
     linkButton("Older", from > start && link({ before: from }), "["),
     linkButton("Newer", !isTailing && end > start && link({ from: to }), "]"),
-    newest,
-    h("button.button.primary", { onclick: toggle, "aria-keyshortcuts": "t", title: "Shortcut: t" }, isTailing ? "Stop tail" : "Live tail"));
+    newest);
+}
+
+/**
+ * @param {Records} page
+ * @param {boolean} isTailing
+ * @param {Link} link
+ */
+function tailSwitch({ to }, isTailing, link) {
+  const onclick = () => (location.hash = link(isTailing ? { before: to } : { tail: 1 }));
+  const props = { onclick, "aria-keyshortcuts": "t", title: "Shortcut: t" };
+  return h("button.button.primary", props, isTailing ? "Stop tail" : "Live tail");
 }
 
 /** @param {Records} page */
@@ -193,7 +223,9 @@ function list({ from, to, records }, compacted, open, link) {
 function row(entry, isOpen, address) {
   const isRecord = entry.kind === "record";
   // Dragging over a row selects its text, and must not open it.
-  const onclick = () => getSelection()?.isCollapsed === false || (location.hash = address);
+  const onclick = () => {
+    if (getSelection()?.type !== "Range") location.hash = address;
+  };
   return h(`tr.${entry.kind}.${entry.transaction ?? ""}`, { "data-key": entry.offset, "aria-current": isOpen && "true" },
     h("td.number", null, h("a", { href: address }, entry.offset)),
     h("td.time.muted", { onclick }, moment(entry.timestamp)),

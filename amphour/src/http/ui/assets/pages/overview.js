@@ -61,10 +61,11 @@ function more(section, { total, rows }) {
  * @param {Overview} overview
  * @returns {[Tone, string][]}
  */
-function troubles({ offline, health, possible_gaps }) {
+function troubles({ offline, stalled, health, possible_gaps }) {
   /** @type {[Tone, number | undefined, string, string][]} */
   const kinds = [
     ["bad", offline, "partition", "offline"],
+    ["bad", stalled, "partition", "waiting for the disk"],
     ["bad", health.failed, "feed", "failed"],
     ["bad", health.disconnected, "feed", "disconnected"],
     ["warn", health.connecting, "feed", "connecting"],

@@ -71,6 +71,12 @@ async function loadTab(tab, { topic, partitions }, params) {
   throw new Refusal(`A topic has no page “${tab}”.`);
 }
 
+/** @param {PartitionRow} row */
+function partitionState({ error, stalled }) {
+  if (error !== null) return [badge("bad", "Offline"), " ", error];
+  return stalled ? badge("bad", "Waiting for the disk") : badge("good", "Online");
+}
+
 /**
  * @param {string} topic
  * @returns {Column<PartitionRow>[]}
@@ -80,10 +86,10 @@ function partitionColumns(topic) {
   const ifOnline = (text) => (/** @type {PartitionRow} */ row) => (row.error === null ? text(row) : NONE);
   return [
     { title: "Partition", cell: ({ index }) => h("a.name", { href: href(["topics", topic, "messages"], { partition: index }) }, index) },
-    { title: "State", style: "wide", cell: ({ error }) => (error === null ? badge("good", "Online") : [badge("bad", "Offline"), " ", error]) },
+    { title: "State", style: "prose", cell: partitionState },
     { title: "Start offset", style: "number.extra", cell: ifOnline((row) => count(row.start)) },
-    { title: "End offset", style: "number", cell: ifOnline((row) => count(row.end)) },
-    { title: "Records", style: "number.extra", hint: RECORDS_HINT, cell: ifOnline((row) => count(row.end - row.start)) },
+    { title: "End offset", style: "number.extra", cell: ifOnline((row) => count(row.end)) },
+    { title: "Records", style: "number", hint: RECORDS_HINT, cell: ifOnline((row) => count(row.end - row.start)) },
     { title: "Size", style: "number", cell: ifOnline((row) => size(row.bytes)) },
   ];
 }
@@ -97,8 +103,8 @@ function inWords({ name, value }) {
 
 /** @type {Column<Setting>[]} */
 const SETTING_COLUMNS = [
-  { title: "Setting", cell: ({ name }) => h("code", null, name) },
-  { title: "Value", cell: (setting) => [h("code", null, setting.value), " ", muted(inWords(setting))] },
+  { title: "Setting", style: "loose", cell: ({ name }) => h("code", null, name) },
+  { title: "Value", style: "loose", cell: (setting) => [h("code", null, setting.value), inWords(setting) && muted(` (${inWords(setting)})`)] },
   { title: "Set by", cell: ({ source }) => (source === "default" ? muted(source) : badge("good", source)) },
-  { title: "Meaning", style: "prose.extra", cell: ({ doc }) => muted(doc) },
+  { title: "Meaning", style: "prose.extra", cell: ({ doc }) => muted(doc.replaceAll("`", "")) },
 ];

@@ -19,12 +19,12 @@ export const RECORDS_HINT = "End offset less start offset. It includes transacti
 const COLUMNS = [
   { title: "Topic", sort: "name", style: "wide", cell: (topic) => [nameLink("topics", topic.name), topicBadges(topic)] },
   { title: "Partitions", sort: "partitions", style: "number.extra", cell: (topic) => count(topic.partitions) },
-  { title: "Records", sort: "records", style: "number", hint: RECORDS_HINT, cell: (topic) => count(topic.records) },
+  { title: "Records", sort: "records", style: "number.extra", hint: RECORDS_HINT, cell: (topic) => count(topic.records) },
   { title: "Size", sort: "size", style: "number", cell: (topic) => size(topic.bytes) },
   { title: "Bytes in/s", style: "number.extra", cell: (topic) => size(rate(`bytes in ${topic.name}`)) },
   { title: "Bytes out/s", style: "number.extra", cell: (topic) => size(rate(`bytes out ${topic.name}`)) },
   { title: "Records/s", style: "number", cell: (topic) => short(rate(`records in ${topic.name}`)) },
-  { title: "Trend", style: "extra", cell: (topic) => sparkline("in", rates(`records in ${topic.name}`)) },
+  { title: "Trend", style: "minor", cell: (topic) => sparkline("in", rates(`records in ${topic.name}`)) },
 ];
 
 /** @param {TopicRow} topic */
@@ -35,9 +35,10 @@ export function sampleTopic(topic) {
 }
 
 /** @param {TopicRow} topic */
-export function topicBadges({ offline, compacted, internal }) {
+export function topicBadges({ offline, stalled, compacted, internal }) {
   return [
     offline > 0 && badge("bad", `${count(offline)} offline`),
+    stalled > 0 && badge("bad", "waiting for the disk"),
     compacted && badge("plain", "compacted"),
     internal && badge("plain", "internal"),
   ];

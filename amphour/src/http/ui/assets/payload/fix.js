@@ -25,7 +25,8 @@ export function fixFields({ bytes, isCut }) {
   const fields = [];
   for (let at = 0; at < bytes.length; ) {
     const equals = bytes.indexOf(EQUALS, at);
-    if (equals < 0 && isCut && fields.length > 0) break;
+    // What follows the last field may be the start of a tag that was cut, or the end of a line.
+    if (equals < 0 && fields.length > 0 && (isCut || asText(bytes.subarray(at)).trim() === "")) break;
     const tag = asText(bytes.subarray(at, Math.max(equals, at)));
     if (!/^[\w.-]{1,64}$/.test(tag)) return null;
     const end = bytes.indexOf(separator, equals + 1 + dataLength(tag, fields.at(-1)));
