@@ -74,7 +74,7 @@ impl<'a> Contest<'a> {
     ) -> Result<()> {
         turn(&sides.ours).with_context(|| self.ours.process.last_words())?;
         if let Some(((kafka, broker), side)) = self.kafka.as_ref().zip(sides.kafka.as_ref()) {
-            let limit = Duration::from_secs(self.setup.size(12, 30));
+            let limit = Duration::from_secs(self.setup.size(12, 90));
             let turn = || Ok(turn(side)?.remove(0));
             kafka.awake(|| until_steady(self.setup, &[broker.usage], limit, turn))?;
         }

@@ -15,6 +15,8 @@ use crate::workloads::latency;
 const STEADY_GAIN: f64 = 1.05;
 /// ...and its compilers take less than this part of its CPU in that turn.
 const STEADY_COMPILING: f64 = 0.05;
+/// For a 99th percentile, which compiling could otherwise set.
+const STEADY_COMPILING_FOR_P99: f64 = 0.01;
 
 /// The Kafka that workloads share, unless it is left out. It is frozen.
 ///
@@ -58,7 +60,11 @@ pub(crate) fn until_steady(
         if gain > 1.0 {
             best = Some(figure.ours);
         }
-        let is_steady = gain < STEADY_GAIN && share < STEADY_COMPILING;
+        let most = match figure.unit {
+            latency::P99 => STEADY_COMPILING_FOR_P99,
+            _ => STEADY_COMPILING,
+        };
+        let is_steady = gain < STEADY_GAIN && share < most;
         if is_steady || (gain.is_finite() && started.elapsed() > limit) {
             break (is_steady, share);
         }

@@ -11,6 +11,7 @@ pub(super) const HEADLINES: &[(&str, f64)] = &[
     ("fetch", 1.1),
     ("latency", 3.0),
     ("bridge", 10.0),
+    ("bridge-vs-tuned", 10.0),
     ("start", 300.0),
     ("memory", 60.0),
     ("recovery", 10.0),
@@ -29,6 +30,7 @@ impl Target {
         let ratio = match name {
             "produce-large-vs-bare" => Some(0.75),
             "fetch-vs-bare" => Some(0.85),
+            "recovery-one-partition" => Some(10.0),
             // A rise of 30%.
             _ if name.starts_with("growth-") && !name.ends_with("-anonymous") => Some(1.0 / 1.3),
             _ => HEADLINES.iter().find(|headline| headline.0 == name).map(|headline| headline.1),

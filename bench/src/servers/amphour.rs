@@ -11,10 +11,11 @@ use std::time::Duration;
 use anyhow::Result;
 use rustix::process::Signal;
 
-use super::{Broker, Process, Usage, free_address};
+use super::{Broker, Process, Usage, free_addresses};
 use crate::setup::Setup;
 
-const SAMPLE_EVERY: Duration = Duration::from_millis(10);
+/// Seldom enough not to show in a 99th percentile, since it takes the generator's core.
+const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 
 /// One figure for the whole run, so that no workload can forget to report a broker.
 static PEAK_ANONYMOUS_KIB: AtomicU64 = AtomicU64::new(0);
@@ -48,7 +49,7 @@ impl Amphour {
         if ready_file.exists() {
             fs::remove_file(&ready_file)?;
         }
-        let (address, http) = (free_address()?, free_address()?);
+        let (address, http) = free_addresses()?;
         command.args(["serve", &format!("--listen={address}"), &format!("--http={http}")]);
         command.arg("--set=log.segment.delete.delay.ms=50");
         command.arg("--ready-file").arg(&ready_file).args(args);

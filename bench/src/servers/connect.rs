@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::{Broker, Java, Process, free_address};
+use super::{Broker, Java, Process, free_addresses};
 use crate::load::http;
 use crate::setup::Setup;
 
@@ -25,7 +25,7 @@ pub(crate) struct Connect {
 
 impl Connect {
     pub(crate) fn start(setup: &Setup, java: &Java, kafka: &Broker) -> Result<Self> {
-        let (home, rest) = (setup.scratch()?, free_address()?);
+        let (home, rest) = (setup.scratch()?, free_addresses()?.0);
         let dir = home.path();
         let (source, services) = (dir.join("MadeUpSource.java"), dir.join("META-INF/services"));
         fs::write(&source, SOURCE)?;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use super::{Broker, Java, Process, free_address};
+use super::{Broker, Java, Process, free_addresses};
 use crate::setup::Setup;
 
 /// What sets a Kafka that is timed under load apart from one that is timed as it starts.
@@ -22,7 +22,6 @@ pub(crate) struct Profile {
 pub(crate) struct Kafka {
     pub(crate) process: Process,
     pub(crate) broker: Broker,
-    profile: &'static Profile,
     home: TempDir,
 }
 
@@ -49,9 +48,13 @@ impl Kafka {
         settings: "broker.heartbeat.interval.ms=500\nbroker.session.timeout.ms=2000",
     };
 
+    /// Before a crash, a session that a busy disk cannot make it lose.
+    pub(crate) const FILLING: &Profile =
+        &Profile { jvm: Self::STARTING.jvm, settings: Self::LOADED.settings };
+
     /// Formats a new directory and launches Kafka on it. It does not wait.
     pub(crate) fn launch(setup: &Setup, java: &Java, profile: &'static Profile) -> Result<Self> {
-        let (home, address, controller) = (setup.scratch()?, free_address()?, free_address()?);
+        let (home, (address, controller)) = (setup.scratch()?, free_addresses()?);
         let (dir, properties) = (home.path(), home.path().join("server.properties"));
         // The buffer sizes leave sockets to the kernel's own tuning, as ours are left.
         let settings = format!(
@@ -82,10 +85,13 @@ impl Kafka {
         Self::launch_in(setup, java, profile, home, address)
     }
 
-    /// `kill -9`, and a launch on the same data.
+    /// `kill -9`, and a launch on the same data as [`STARTING`](Self::STARTING).
     pub(crate) fn kill_and_launch(self, setup: &Setup, java: &Java) -> Result<Self> {
         drop(self.process);
-        Self::launch_in(setup, java, self.profile, self.home, self.broker.address)
+        // The last line for a key is the one that counts.
+        let properties = self.home.path().join("server.properties");
+        fs::write(&properties, fs::read_to_string(&properties)? + Self::STARTING.settings)?;
+        Self::launch_in(setup, java, Self::STARTING, self.home, self.broker.address)
     }
 
     fn launch_in(
@@ -101,7 +107,7 @@ impl Kafka {
         let process = Process::spawn(&mut command, setup.broker_core(), dir.join("kafka.log"))?;
         let (usage, data_dir) = (process.usage(), dir.join("data"));
         let broker = Broker { address, usage, data_dir, topic_settings: &[] };
-        Ok(Self { process, broker, profile, home })
+        Ok(Self { process, broker, home })
     }
 
     /// Lets it run for the time of `work`. Then it is frozen, so that its timers and compilers do

@@ -29,7 +29,8 @@ pub(crate) struct Broker {
     pub(crate) topic_settings: &'static [(&'static str, &'static str)],
 }
 
-/// A loopback port that nothing listens on.
-pub(crate) fn free_address() -> Result<SocketAddr> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+/// Two loopback ports that nothing listens on.
+pub(crate) fn free_addresses() -> Result<(SocketAddr, SocketAddr)> {
+    let (first, second) = (TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?);
+    Ok((first.local_addr()?, second.local_addr()?))
 }

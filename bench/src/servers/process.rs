@@ -59,7 +59,8 @@ impl Process {
 
     /// Waits for it to end well, and gives what it printed.
     pub(crate) fn finish(&mut self) -> Result<String> {
-        let status = self.child.wait()?;
+        let status = retry("a process to end", || self.child.try_wait()?.context("it still runs"));
+        let status = status.with_context(|| self.last_words())?;
         ensure!(status.success(), "a process ended with {status}; {}", self.last_words());
         Ok(fs::read_to_string(&self.log)?)
     }

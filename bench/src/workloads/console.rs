@@ -37,6 +37,13 @@ pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
         let figure = Figure::millis(format!("console-{name}"), started.elapsed());
         anyhow::Ok((figure, serde_json::from_str::<Value>(&body)?))
     };
+    let list = |name: &str, path: &str, rows: &str, expected: usize| {
+        let (figure, page) = get(name, path)?;
+        let found = page.pointer(rows).and_then(Value::as_array).map(Vec::len);
+        ensure!(found == Some(expected), "{path} gave {found:?} rows");
+        Ok(figure)
+    };
+    let partitions = format!("topics/{}?skip=900&limit=100", wide.name);
     let browse = |name: &str, query: &str, first: u64| {
         let path = format!("topics/{}/partitions/0/records?limit={PAGE}{query}", long.name);
         let (figure, page) = get(name, &path)?;
@@ -48,9 +55,9 @@ pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
     };
     setup.repeat(|| {
         Ok(vec![
-            get("overview", "overview")?.0,
-            get("topics", "topics?skip=0&limit=50")?.0,
-            get("partitions", &format!("topics/{}?skip=900&limit=100", wide.name))?.0,
+            list("overview", "overview", "/topics/rows", 2)?,
+            list("topics", "topics?skip=0&limit=50", "/rows", 2)?,
+            list("partitions", &partitions, "/partitions/rows", 100)?,
             browse("newest", "", 2 * middle - PAGE)?,
             browse("seek-offset", &format!("&from={}", middle + 7), middle + 7)?,
             browse("seek-time", &format!("&time={middle_ms}"), middle)?,

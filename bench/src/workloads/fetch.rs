@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::produce::Traffic;
 use crate::baseline;
@@ -41,12 +41,15 @@ pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
 
 fn turn((topic, written): &(Topic, Ledger)) -> Result<Vec<Figure>> {
     let (ends, consumer) = (topic.end_offsets()?, Consumer::connect(topic)?);
+    let from_disk_before = topic.broker.usage.bytes_read_from_disk()?;
     let ((read, wall, load_cpu), broker_cpu) = topic.broker.usage.during(|| {
         let (started, load_before) = (Instant::now(), thread_cpu());
         let read = consumer.read_to(&ends, |_| Ok(()))?;
         Ok((read, started.elapsed(), thread_cpu() - load_before))
     })?;
     written.verify(&read)?;
+    let from_disk = topic.broker.usage.bytes_read_from_disk()? - from_disk_before;
+    ensure!(from_disk < read.bytes / 100, "{from_disk} bytes were not in the page cache");
     Ok(vec![
         Figure::rate("fetch", per_second(read.bytes, broker_cpu), UNIT),
         Figure::rate("fetch-wall", per_second(read.bytes, wall), "bytes a second"),

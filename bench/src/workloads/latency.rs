@@ -10,6 +10,7 @@ use crate::load::{Fleet, Latencies, Template, Topic};
 use crate::servers::Broker;
 use crate::setup::Setup;
 
+pub(crate) const P99: &str = "µs, p99";
 pub(super) const RATE: u32 = 10_000;
 /// A new topic's first records also pay for opening its files and its fetch session.
 pub(super) const LEAD_IN: Duration = Duration::from_millis(200);
@@ -30,7 +31,7 @@ pub(crate) fn turn(name: &str, broker: &Broker, time: Duration) -> Result<Vec<Fi
 
 pub(super) fn figures(name: &str, mut latencies: Latencies) -> Vec<Figure> {
     vec![
-        Figure::cost(name, latencies.percentile_us(99), "µs, p99"),
+        Figure::cost(name, latencies.percentile_us(99), P99),
         Figure::cost(format!("{name}-p50"), latencies.percentile_us(50), "µs, p50"),
     ]
 }

@@ -12,6 +12,8 @@ use crate::setup::Setup;
 
 const FILE_LIMIT: u32 = 1024;
 const PARTITIONS_PER_TOPIC: i32 = 100;
+/// Long enough for a checkpoint, a pass of retention and several of compaction.
+const EVERY_CHORE: Duration = Duration::from_secs(65);
 
 pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
     let (dir, topic_count) = (setup.scratch()?, setup.size(20, 100));
@@ -29,31 +31,40 @@ pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
     work(&ours)?;
 
     let mut running = Some(ours);
-    setup.repeat(|| {
+    let mut figures = setup.repeat(|| {
         let stopping = Instant::now();
         running.take().map(Amphour::stop).transpose()?;
         let stop = stopping.elapsed();
 
         let (ours, open) = launch()?;
         let pass = work(&ours)?;
-        let idle = 2 * setup.turn();
-        let ((), idle_cpu) = ours.broker.usage.during(|| {
-            std::thread::sleep(idle);
-            Ok(())
-        })?;
         drop(ours);
 
         let (ours, open_after_kill) = launch()?;
         work(&ours)?;
         running = Some(ours);
         Ok(vec![
-            Figure::cost("partitions-idle", 100.0 * idle_cpu.div_duration_f64(idle), "% of a core"),
             Figure::millis("partitions-open", open),
             Figure::millis("partitions-open-after-kill", open_after_kill),
             Figure::millis("partitions-produce-and-fetch", pass),
             Figure::millis("partitions-stop", stop),
         ])
-    })
+    })?;
+
+    // After a clean stop, so that no work is left over from the writes.
+    running.take().map(Amphour::stop).transpose()?;
+    let (ours, _) = launch()?;
+    let idle = setup.size(Duration::from_secs(4), EVERY_CHORE);
+    let ((), cpu) = ours.broker.usage.during(|| {
+        std::thread::sleep(idle);
+        Ok(())
+    })?;
+    figures.push(Figure::cost(
+        "partitions-idle",
+        100.0 * cpu.div_duration_f64(idle),
+        "% of a core",
+    ));
+    Ok(figures)
 }
 
 /// Appends a record to each partition, and reads back that one and those of earlier passes.
