@@ -24,6 +24,8 @@ const TICK: Duration = Duration::from_millis(5);
 /// After this many ticks with no errand the standby sleeps, so an idle lane costs nothing.
 const QUIET_TICKS: u32 = 10;
 
+/// An errand is slow from here on if it had to wait. One that was only large, or that lost its core
+/// for a while, would be no quicker on the pool, and is slow once it could have been taken over.
 const SLOW_ERRAND: Duration = Duration::from_millis(1);
 /// How many times as long as a slow errand took the lane then avoids them, up to a limit. That
 /// keeps a disk that is merely sluggish to a twentieth of the lane's time.
@@ -130,6 +132,7 @@ impl Lane {
     fn drive(&self, runtime: &Runtime) {
         loop {
             runtime.block_on(self.called_out());
+            let waits = platform::thread_waits();
             let mut state = self.state.lock();
             let mut now = Instant::now();
             // Those that these errands queue wait for the next round, or sockets could starve.
@@ -137,7 +140,7 @@ impl Lane {
                 let Some(errand) = state.errands.pop_front() else { break };
                 if state.standby == Standby::Absent || Some(now) < state.wary_until {
                     MutexGuard::unlocked(&mut state, || self.home.spawn_blocking(errand));
-                } else if !self.step_out(&mut state, errand, &mut now) {
+                } else if !self.step_out(&mut state, errand, &mut now, waits) {
                     return;
                 }
             }
@@ -165,11 +168,13 @@ impl Lane {
     }
 
     /// Runs one errand, moves `now` to its end, and says whether this thread is still the driver.
+    /// `waits` is how often the thread had waited when it left the runtime.
     fn step_out(
         &self,
         state: &mut MutexGuard<'_, State>,
         errand: Errand,
         now: &mut Instant,
+        waits: Option<u64>,
     ) -> bool {
         state.begun += 1;
         let number = state.begun;
@@ -183,7 +188,8 @@ impl Lane {
 
         let began = std::mem::replace(now, Instant::now());
         let took = *now - began;
-        if took >= SLOW_ERRAND {
+        let has_waited = || waits.is_none() || platform::thread_waits() != waits;
+        if took >= 2 * TICK || (took >= SLOW_ERRAND && has_waited()) {
             state.wary_until = Some(*now + (took * WARINESS).min(LONGEST_WARY));
         }
         state.out_on.take_if(|out_on| *out_on == number).is_some()
@@ -274,6 +280,25 @@ mod tests {
             }
         }
         assert_ne!(stalled_threads[0], stalled_threads[1]);
+        lane.stop();
+    }
+
+    #[tokio::test]
+    async fn an_errand_that_waits_makes_the_lane_wary() {
+        let lane = Lane::start("lane", Handle::current()).unwrap();
+        let (tell, told) = mpsc::channel();
+        let wait = move || {
+            tell.send(Instant::now()).unwrap();
+            thread::sleep(SLOW_ERRAND);
+        };
+        start_on_driver(&lane, wait).await;
+        let least = told.recv_timeout(PATIENCE).unwrap() + WARINESS * SLOW_ERRAND;
+        let noticed = async {
+            while lane.state.lock().wary_until < Some(least) {
+                tokio::time::sleep(TICK).await;
+            }
+        };
+        tokio::time::timeout(PATIENCE, noticed).await.unwrap();
         lane.stop();
     }
 

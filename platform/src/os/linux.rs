@@ -82,6 +82,15 @@ fn if_supported<T>(result: Result<T, Errno>) -> Option<io::Result<T>> {
     }
 }
 
+pub(super) fn thread_waits() -> Option<io::Result<u64>> {
+    // SAFETY: the struct is plain integers, and the call only writes to it.
+    let (status, usage) = unsafe {
+        let mut usage = std::mem::zeroed();
+        (libc::getrusage(libc::RUSAGE_THREAD, &mut usage), usage)
+    };
+    (status == 0).then_some(Ok(usage.ru_nvcsw as u64))
+}
+
 /// Left alone, glibc gives a freed batch buffer back to the kernel, and faults the next one in
 /// page by page.
 #[cfg(target_env = "gnu")]

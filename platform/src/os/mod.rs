@@ -41,6 +41,12 @@ pub fn keep_freed_buffers() {
     linux::keep_freed_buffers();
 }
 
+/// How often the calling thread has had to wait, as for a disk or a lock, where that is counted.
+/// Being put aside for another thread is no wait.
+pub fn thread_waits() -> Option<u64> {
+    on_linux!(OsFileSystem::new(), thread_waits()).and_then(Result::ok)
+}
+
 /// Writes to a socket, and where it can be said, says that more follows at once. The kernel then
 /// sends both together, and the reader wakes once.
 pub fn send_more(socket: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
