@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import sys
+import tomllib
 
 import pytest
 from confluent_kafka import Producer
@@ -22,6 +23,9 @@ BUILD_PATIENCE = 1200
 pytestmark = pytest.mark.timeout(BUILD_PATIENCE + 100)
 
 CARGO = {"CARGO_TARGET_DIR": str(TARGET)}
+# Away from our tree Cargo does not find our flags, and would compile every dependency again.
+FLAGS = tomllib.loads((ROOT / ".cargo" / "config.toml").read_text())["build"]["rustflags"]
+ELSEWHERE = {**CARGO, "RUSTFLAGS": " ".join(FLAGS)}
 
 # Cargo compiles our own crates again for each use of a git checkout. This makes that quick, and
 # changes nothing for the dependencies.
@@ -63,7 +67,7 @@ def test_cargo_installs_a_binary_that_runs_from_any_directory(processes, tmp_pat
     places = {"path": ["--path", ROOT / "amphour"], "git": ["--git", git_url, "--debug", *QUICKLY]}
     place = places[source]
     install = ["cargo", "install", "--locked", *place, "--root", tmp_path, "--target-dir", TARGET]
-    processes.start("cargo", install, cwd=ROOT).succeed(BUILD_PATIENCE)
+    processes.start("cargo", install, cwd=ROOT, env=ELSEWHERE).succeed(BUILD_PATIENCE)
     [binary] = (tmp_path / "bin").iterdir()
     assert binary.name == "amphour"
     assert_runs_the_demo(processes, binary)
@@ -83,7 +87,7 @@ def test_a_crate_that_depends_on_our_git_url_runs_the_documented_example(process
     (crate / "Cargo.toml").write_text("\n".join(manifest))
     shutil.copytree(EXAMPLES / "rust", crate / "tests")
 
-    cargo = processes.start("cargo", ["cargo", "test", *QUICKLY], cwd=crate, env=CARGO)
+    cargo = processes.start("cargo", ["cargo", "test", *QUICKLY], cwd=crate, env=ELSEWHERE)
     assert cargo.wait(BUILD_PATIENCE) == 0, cargo.stdout
     assert "test result: ok. 2 passed" in cargo.stdout
     assert f'source = "git+{git_url}#' in (crate / "Cargo.lock").read_text()
