@@ -241,23 +241,19 @@ impl MessageParser {
     }
 }
 
-/// Written without branches and in whole blocks, which the compiler turns into vector instructions.
+/// Compares eight bytes at a time, and most such words are the same in both.
 #[inline]
 fn differ_only_in_digits(a: &[u8], b: &[u8]) -> bool {
-    const BLOCK: usize = 16;
-    let (Some(a_end), Some(b_end)) = (a.last_chunk::<BLOCK>(), b.last_chunk::<BLOCK>()) else {
-        return false;
+    const EACH: u64 = u64::MAX / 0xff;
+    // The top bit of each byte says whether that byte is above `most`.
+    let above = |word: u64, most: u64| ((word & (0x7f * EACH)) + (0x7f - most) * EACH) | word;
+    let non_digits = |word: u64| above(word ^ (u64::from(b'0') * EACH), 9);
+    let are_alike = |(a, b): (&[u8; 8], &[u8; 8])| {
+        let (a, b) = (u64::from_ne_bytes(*a), u64::from_ne_bytes(*b));
+        a == b || above(a ^ b, 0) & (non_digits(a) | non_digits(b)) & (0x80 * EACH) == 0
     };
-    let mut unlike = [0_u8; BLOCK];
-    let mut compare = |a: &[u8; BLOCK], b: &[u8; BLOCK]| {
-        for ((unlike, &a), &b) in unlike.iter_mut().zip(a).zip(b) {
-            let are_digits = a.wrapping_sub(b'0').max(b.wrapping_sub(b'0')) <= 9;
-            *unlike |= if are_digits { 0 } else { a ^ b };
-        }
-    };
-    a.as_chunks().0.iter().zip(b.as_chunks().0).for_each(|(a, b)| compare(a, b));
-    compare(a_end, b_end);
-    unlike == [0; BLOCK]
+    a.last_chunk().zip(b.last_chunk()).is_some_and(are_alike)
+        && a.as_chunks().0.iter().zip(b.as_chunks().0).all(are_alike)
 }
 
 /// Passes every name and value in a frame's header to `visit` as written, unknown fields too, and
@@ -297,5 +293,22 @@ impl<'a> Iterator for SowRecords<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         (!self.batch.body.is_empty()).then(|| self.read_record())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::differ_only_in_digits;
+
+    #[test]
+    fn only_a_digit_may_stand_for_another_in_any_place() {
+        for (x, y) in (0..=u8::MAX).flat_map(|x| (0..=u8::MAX).map(move |y| (x, y))) {
+            for place in 0..11 {
+                let (mut a, mut b) = (*b"\xff1:\x00a9/\x7f0\x80\"", *b"\xff2:\x00a0/\x7f0\x80\"");
+                (a[place], b[place]) = (x, y);
+                let expected = x == y || (x.is_ascii_digit() && y.is_ascii_digit());
+                assert_eq!(differ_only_in_digits(&a, &b), expected, "{x} and {y} at {place}");
+            }
+        }
     }
 }
