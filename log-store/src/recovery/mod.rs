@@ -11,8 +11,10 @@ mod listing;
 mod replay;
 
 use std::collections::BTreeSet;
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread::{self, ScopedJoinHandle};
 
 use kafka_proto::TopicId;
 
@@ -30,6 +32,8 @@ use crate::segment::{Contents, Extent, Fault, Located, Scanner, Segment, Segment
 use crate::{Error, Offset, Position, Result, metadata};
 
 const REWRITE_BYTES: u64 = 1 << 20;
+/// From this size on, a tail goes to the disk while it is being checked.
+const LONG_TAIL_BYTES: u64 = 4 << 20;
 
 /// What may have happened to the bytes above the recovery point.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -204,7 +208,12 @@ impl Loader<'_> {
         let recovery_point = self.loaded.recovery_point;
         let next = self.bases.get(self.loaded.segments.len() + 1).copied();
         let trusted = segment.loaded().extent().size;
-        let torn = self.scan(segment, next.unwrap_or(Offset::MAX))?;
+        let ceiling = next.unwrap_or(Offset::MAX);
+        let is_long = segment.files.io("read", |file| file.size())? >= trusted + LONG_TAIL_BYTES;
+        let torn = match tail {
+            Tail::Sync if is_long => beside_sync(&segment.files, || self.scan(segment, ceiling))?,
+            _ => self.scan(segment, ceiling)?,
+        };
         let Extent { end, size, .. } = segment.loaded().extent();
 
         let could_be_compacted =
@@ -330,6 +339,19 @@ pub(crate) fn write_snapshot(
         snapshots.insert(offset);
     }
     Ok(())
+}
+
+/// A failure of the sync counts, since the kernel would not report it to the next one.
+fn beside_sync<T>(files: &SegmentFiles, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    thread::scope(|scope| {
+        let sync = || files.io("sync", |file| file.sync());
+        // With no thread to be had, the sync that follows does it all.
+        let syncing = thread::Builder::new().spawn_scoped(scope, sync).ok();
+        let done = work();
+        let join =
+            |thread: ScopedJoinHandle<'_, _>| thread.join().unwrap_or_else(|p| resume_unwind(p));
+        syncing.map_or(Ok(()), join).and(done)
+    })
 }
 
 fn rewrite(files: &SegmentFiles, from: Position, to: Position) -> Result<()> {

@@ -90,9 +90,11 @@ fn a_failed_sync_is_never_retried_and_costs_what_followed_the_last_good_one() {
 
 #[test]
 fn a_recovered_tail_whose_sync_fails_is_written_again_by_this_process_or_the_next() {
-    for recover_by_restart in [false, true] {
-        let mut rig = Rig::new(&[]);
-        rig.fill(3);
+    // A long tail is synced while it is checked.
+    for (recover_by_restart, len) in [(false, 1), (true, 1), (false, 1_500_000), (true, 1_500_000)]
+    {
+        let mut rig = Rig::new(&[("max.message.bytes", "2000000")]);
+        (0..3).for_each(|_| _ = rig.log.append([&vec![b'v'; len]]).unwrap());
         rig.kill();
         rig.fs.fail_nth(Op::Sync, 1, ErrorKind::Other);
         rig.reopen();
