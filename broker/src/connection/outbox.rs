@@ -19,6 +19,8 @@ use crate::{Partition, threads};
 
 /// A buffer that grew past this for one large reply is not kept for the next.
 const KEEP_BYTES: usize = 64 << 10;
+/// Once a lane has sent this much from files, its other connections get a turn.
+const LANE_TURN_BYTES: usize = 1 << 20;
 
 /// The records of a response that are sent straight from their files, in order.
 #[derive(Default)]
@@ -122,9 +124,11 @@ impl Outbox {
         Ok(())
     }
 
-    /// Sends until all is sent, the socket is full, or a partition has too many readers.
+    /// Sends until all is sent, the socket is full, the turn is over, or a partition has too many
+    /// readers.
     fn send(&mut self, socket: &TcpStream) -> Result<Option<Crowded>, Hangup> {
-        loop {
+        let mut allowance = if threads::is_on_lane() { LANE_TURN_BYTES } else { usize::MAX };
+        while allowance > 0 {
             let before_range =
                 self.ranges.front().map_or(self.bytes.len(), |(at, _)| at - self.sent);
             if before_range > 0 {
@@ -141,14 +145,16 @@ impl Outbox {
             }
             let Some((_, (partition, range))) = self.ranges.front() else { return Ok(None) };
             let send = || range.send_to(socket.as_fd(), self.range_sent);
-            match partition.reading(|| socket.try_io(Interest::WRITABLE, send)) {
-                Ok(sent) => self.range_sent += sent?,
+            let sent = match partition.reading(|| socket.try_io(Interest::WRITABLE, send)) {
+                Ok(sent) => sent?,
                 Err(crowded) => return Ok(Some(crowded)),
-            }
+            };
+            (self.range_sent, allowance) = (self.range_sent + sent, allowance.saturating_sub(sent));
             if self.range_sent == range.len() {
                 self.ranges.pop_front();
                 self.range_sent = 0;
             }
         }
+        Ok(None)
     }
 }
