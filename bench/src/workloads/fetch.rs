@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 
 use super::produce::Traffic;
 use crate::baseline;
@@ -39,17 +39,26 @@ pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
     Ok(figures)
 }
 
+/// A machine may drop its page cache at any time, and a turn that finds it so fills it again.
 fn turn((topic, written): &(Topic, Ledger)) -> Result<Vec<Figure>> {
+    for _ in 0..5 {
+        let before = topic.broker.usage.bytes_read_from_disk()?;
+        let figures = read_all(topic, written)?;
+        if topic.broker.usage.bytes_read_from_disk()? - before < written.bytes / 1000 {
+            return Ok(figures);
+        }
+    }
+    bail!("the records do not stay in the page cache")
+}
+
+fn read_all(topic: &Topic, written: &Ledger) -> Result<Vec<Figure>> {
     let (ends, consumer) = (topic.end_offsets()?, Consumer::connect(topic)?);
-    let from_disk_before = topic.broker.usage.bytes_read_from_disk()?;
     let ((read, wall, load_cpu), broker_cpu) = topic.broker.usage.during(|| {
         let (started, load_before) = (Instant::now(), thread_cpu());
         let read = consumer.read_to(&ends, |_| Ok(()))?;
         Ok((read, started.elapsed(), thread_cpu() - load_before))
     })?;
     written.verify(&read)?;
-    let from_disk = topic.broker.usage.bytes_read_from_disk()? - from_disk_before;
-    ensure!(from_disk < read.bytes / 100, "{from_disk} bytes were not in the page cache");
     Ok(vec![
         Figure::rate("fetch", per_second(read.bytes, broker_cpu), UNIT),
         Figure::rate("fetch-wall", per_second(read.bytes, wall), "bytes a second"),
