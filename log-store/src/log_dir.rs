@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use platform::FileSystem;
 
 use crate::data_dir::DataDir;
-use crate::error::{Doing, if_found};
+use crate::error::{Doing, best_effort, if_found};
 use crate::{LogConfig, LogName, Offset, Result};
 
 pub(crate) const LOG: &str = "log";
@@ -91,6 +91,12 @@ impl LogDir {
 
     pub(crate) fn read_if_found(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         if_found(self.fs().read(path).doing("read", path))
+    }
+
+    /// Has the next recovery write the unsynced bytes again before it trusts a sync of them.
+    pub(crate) fn note_failure(&self) {
+        let path = self.path.join(FAILURE_FILE);
+        best_effort(self.fs().write(&path, &[]).doing("create", &path));
     }
 
     pub(crate) fn remove_if_found(&self, path: &Path) -> Result<()> {

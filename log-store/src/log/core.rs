@@ -14,8 +14,8 @@ use super::checkpoint::BULK_SYNC_LOGS;
 use super::view::View;
 use crate::checkpoint::Mark;
 use crate::epochs::Epochs;
-use crate::error::{Doing, best_effort};
-use crate::log_dir::{FAILURE_FILE, LogDir};
+use crate::error::Doing;
+use crate::log_dir::LogDir;
 use crate::parallel::in_parallel;
 use crate::producers::Producers;
 use crate::recovery::{self, History, Limit, Point, Remains, Replay, Tail};
@@ -180,8 +180,7 @@ impl Core {
         earlier.unwrap_or_else(|| {
             tracing::error!("{offline}");
             if is_io_failure {
-                let path = self.dir.path.join(FAILURE_FILE);
-                best_effort(self.dir.fs().write(&path, &[]).doing("create", &path));
+                self.dir.note_failure();
             }
             offline
         })

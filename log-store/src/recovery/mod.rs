@@ -341,10 +341,12 @@ pub(crate) fn write_snapshot(
     Ok(())
 }
 
-/// A failure of the sync counts, since the kernel would not report it to the next one.
+/// The kernel reports a failed sync once. So a failure of this one counts, and is put on record at
+/// once, in case the process ends before `work` does.
 fn beside_sync<T>(files: &SegmentFiles, work: impl FnOnce() -> Result<T>) -> Result<T> {
     thread::scope(|scope| {
-        let sync = || files.io("sync", |file| file.sync());
+        let sync =
+            || files.io("sync", |file| file.sync()).inspect_err(|_| files.dir.note_failure());
         // With no thread to be had, the sync that follows does it all.
         let syncing = thread::Builder::new().spawn_scoped(scope, sync).ok();
         let done = work();
