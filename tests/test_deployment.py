@@ -82,9 +82,14 @@ def test_the_images_build_has_all_that_cargo_reads(processes):
     out = processes.new_directory("out")
     build = ["rustc", "--edition=2024", "--out-dir", out, context / "amphour/build.rs"]
     processes.start("rustc", build).succeed()
+    host = processes.start("rustc", ["rustc", "--print=host-tuple"]).succeed().stdout.strip()
     env = {"PROFILE": "release", "CARGO_CFG_TARGET_OS": "linux", "OUT_DIR": str(out)}
-    script = processes.start("build", [out / "build"], cwd=context / "amphour", env=env)
-    assert "rustc-link-arg" in script.succeed().stdout
+    env |= {"RUSTC": "rustc", "TARGET": host, "HOST": host}
+    # It passes nothing to a linker that refuses it.
+    for linker, is_passed in [("cc", True), ("false", False)]:
+        env["RUSTC_LINKER"] = linker
+        script = processes.start("build", [out / "build"], cwd=context / "amphour", env=env)
+        assert ("rustc-link-arg" in script.succeed().stdout) == is_passed
 
     package = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package"]
     assert instructions("FROM")[0].startswith(f"rust:{package['rust-version']}-")
