@@ -8,6 +8,7 @@
 /// # Safety
 ///
 /// No other thread may be running.
+#[doc(hidden)]
 pub unsafe fn use_built_in_resolver() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {

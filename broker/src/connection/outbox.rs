@@ -19,7 +19,8 @@ use crate::{Partition, threads};
 
 /// A buffer that grew past this for one large reply is not kept for the next.
 const KEEP_BYTES: usize = 64 << 10;
-/// Once a lane has sent this much from files, its other connections get a turn.
+/// Once a lane has sent this much from files, its other connections get a turn before the next
+/// range. One range goes on until it ends or the socket is full.
 const LANE_TURN_BYTES: usize = 1 << 20;
 
 /// The records of a response that are sent straight from their files, in order.

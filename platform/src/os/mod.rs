@@ -43,12 +43,14 @@ pub fn keep_freed_buffers() {
 
 /// How often the calling thread has had to wait, as for a disk or a lock, where that is counted.
 /// Being put aside for another thread is no wait.
+#[doc(hidden)]
 pub fn thread_waits() -> Option<u64> {
     on_linux!(OsFileSystem::new(), thread_waits()).and_then(Result::ok)
 }
 
 /// Writes to a socket, and where it can be said, says that more follows at once. The kernel then
 /// sends both together, and the reader wakes once.
+#[doc(hidden)]
 pub fn send_more(socket: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
     on_linux!(OsFileSystem::new(), send_more(socket, bytes))
         .unwrap_or_else(|| portable::send(socket, bytes))
