@@ -56,7 +56,6 @@ def test_the_go_example_passes(run_example):
     assert run_example("go", "go test -count=1 -v").count("--- PASS") == 1
 
 
-@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
 def test_the_shell_example_shows_its_fault_despite_an_old_ready_file(on_path, processes, tmp_path):
     [script] = code_blocks("sh")
     (tmp_path / "ready.json").write_text("{}")
