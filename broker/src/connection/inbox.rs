@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn frames_like_the_last_take_one_read_each_and_leave_no_buffer_behind() {
-        for len in [2000, 16_400, 300_000] {
+        for len in [3000, 16_400, 300_000] {
             let (mut inbox, frame) = (Inbox::new(usize::MAX), framed(len));
             let mut first = &frame[..];
             while inbox.next_frame().unwrap().is_none() {
