@@ -29,6 +29,19 @@ impl LocalPartitions {
     }
 }
 
+/// A topic that exists is left as it is.
+pub(crate) async fn find_or_create(
+    broker: &Arc<Broker>,
+    new: NewTopic,
+) -> Result<Arc<broker::Topic>, Refusal> {
+    let name = new.name.clone();
+    if let Some(topic) = broker.topic(&name) {
+        return Ok(topic);
+    }
+    // Someone else may create it at the same moment.
+    broker.create_topic(new).await.or_else(|why| broker.topic(&name).ok_or(why))
+}
+
 impl Partitions for LocalPartitions {
     fn describe(&self, topic: &str) -> Reply<Option<Topic>> {
         Box::pin(ready(Ok(self.broker.topic(topic).map(|topic| describe(&topic)))))
@@ -40,13 +53,7 @@ impl Partitions for LocalPartitions {
             (settings.partitions, settings.replication_factor);
         new.settings = settings.settings.clone();
         Box::pin(async move {
-            let topic = match broker.topic(&name) {
-                Some(topic) => Ok(topic),
-                // Someone else may create it at the same moment.
-                None => {
-                    broker.create_topic(new).await.or_else(|why| broker.topic(&name).ok_or(why))
-                }
-            };
+            let topic = find_or_create(&broker, new).await;
             topic.map(|topic| describe(&topic)).map_err(|refusal| failure(name, &refusal))
         })
     }

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::connector_store::{self, ConnectorStore};
-use crate::local_partitions::LocalPartitions;
+use crate::local_partitions::{LocalPartitions, find_or_create};
 use crate::{ServerConfig, ServerError};
 
 pub(crate) struct Node {
@@ -27,11 +27,9 @@ impl Node {
     ) -> Result<Self, ServerError> {
         let broker = broker::blocking(|| Broker::open(config.broker)).await?;
         for topic in config.topics {
-            if broker.topic(&topic.name).is_none() {
-                let name = topic.name.clone();
-                let created = broker.create_topic(topic).await;
-                created.map_err(|cause| ServerError::Topic { name, cause })?;
-            }
+            let name = topic.name.clone();
+            let found = find_or_create(&broker, topic).await;
+            found.map_err(|cause| ServerError::Topic { name, cause })?;
         }
 
         // The connectors read records that retention could remove, so they start before `serve`.

@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use broker::{Broker, NewTopic, Partition, Refusal, Topic, blocking};
+use broker::{NewTopic, Partition, Refusal, Topic, blocking};
 use kafka_proto::record::{BatchBuilder, Header, partition_for_key};
 use log_store::Rejection;
 use tokio::time::Instant;
 
 use super::error::{Error, Result};
 use super::{Fixture, Record};
+use crate::local_partitions::find_or_create;
 
 /// A Java producer's `batch.size`, so that seeded data looks like produced data.
 const BATCH_BYTES: usize = 16 << 10;
@@ -29,7 +30,7 @@ impl Fixture {
             return Err(Error::InternalTopic(name.into()));
         }
         let node = self.node().await?;
-        let topic = find_or_create(&node.broker, name).await?;
+        let topic = find_or_create(&node.broker, NewTopic::new(name)).await?;
         let mut by_partition: BTreeMap<usize, Vec<&mut Record>> = BTreeMap::new();
         for record in &mut records {
             record.timestamp_ms.get_or_insert_with(|| self.now_ms());
@@ -96,15 +97,6 @@ async fn read(topic: Arc<Topic>) -> Result<Vec<Record>> {
         Ok(records)
     })
     .await
-}
-
-async fn find_or_create(broker: &Arc<Broker>, name: &str) -> Result<Arc<Topic>> {
-    if let Some(topic) = broker.topic(name) {
-        return Ok(topic);
-    }
-    // A client may have been quicker.
-    let created = broker.create_topic(NewTopic::new(name)).await;
-    Ok(created.or_else(|refusal| broker.topic(name).ok_or(refusal))?)
 }
 
 fn place(topic: &Topic, record: &mut Record) -> Result<usize> {
