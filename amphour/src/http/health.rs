@@ -20,7 +20,7 @@ use super::Api;
 use super::error::ApiError;
 
 /// A sync that has taken this long is not just slow.
-const STALLED: Duration = Duration::from_secs(10);
+pub(super) const STALLED: Duration = Duration::from_secs(10);
 const MAX_PROBLEMS: usize = 20;
 
 pub(super) fn routes() -> Router<Arc<Api>> {

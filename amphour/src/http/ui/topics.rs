@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::extract::Path;
@@ -15,9 +14,7 @@ use serde_json::{Value, json};
 
 use super::list::{Slice, Window};
 use super::{ApiError, Params, Reply, State};
-
-/// When `/readyz` and the alert rules call a sync stalled.
-const STALLED: Duration = Duration::from_secs(10);
+use crate::http::health::STALLED;
 
 /// A topic's partitions, added up.
 #[derive(Default, Serialize)]
