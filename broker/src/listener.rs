@@ -64,9 +64,9 @@ impl Broker {
         stop: impl Future<Output = ()>,
     ) {
         let stopping = CancellationToken::new();
-        let (lanes, mut connections) = (Lanes::new(self.config.lanes), JoinSet::new());
+        let (mut lanes, mut connections) = (Lanes::new(self.config.lanes), JoinSet::new());
         tokio::select! {
-            () = self.accept(listeners, &lanes, &mut connections, &stopping) => {}
+            () = self.accept(listeners, &mut lanes, &mut connections, &stopping) => {}
             () = stop => {}
         }
         stopping.cancel();
@@ -79,7 +79,7 @@ impl Broker {
     async fn accept(
         self: &Arc<Self>,
         mut listeners: Vec<Listener>,
-        lanes: &Lanes,
+        lanes: &mut Lanes,
         connections: &mut JoinSet<()>,
         stopping: &CancellationToken,
     ) {

@@ -3,7 +3,6 @@
 use std::io;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
@@ -13,7 +12,7 @@ use super::lane::Lane;
 /// Up to a number of lanes, each started when a connection needs it. Dropping this stops them.
 pub(crate) struct Lanes {
     most: usize,
-    started: Mutex<Vec<Arc<Seat>>>,
+    started: Vec<Arc<Seat>>,
 }
 
 /// Each of a lane's connections holds one, so that its count is the lane's load.
@@ -22,12 +21,12 @@ struct Seat(Arc<Lane>);
 impl Lanes {
     /// With none, connections are tasks of the caller's runtime.
     pub(crate) fn new(most: usize) -> Self {
-        Self { most, started: Mutex::default() }
+        Self { most, started: Vec::new() }
     }
 
     /// Has the lane with the fewest connections run `serve`, as one of `connections`.
     pub(crate) fn assign<Serving: Future<Output = ()> + Send + 'static>(
-        &self,
+        &mut self,
         socket: TcpStream,
         connections: &mut JoinSet<()>,
         serve: impl FnOnce(TcpStream) -> Serving,
@@ -47,8 +46,8 @@ impl Lanes {
         Ok(())
     }
 
-    fn take_seat(&self) -> Option<Arc<Seat>> {
-        let mut started = self.started.lock();
+    fn take_seat(&mut self) -> Option<Arc<Seat>> {
+        let started = &mut self.started;
         if started.len() < self.most && started.iter().all(|seat| Arc::strong_count(seat) > 1) {
             match Lane::start(&format!("lane-{}", started.len()), Handle::current()) {
                 Ok(lane) => started.push(Arc::new(Seat(lane))),
@@ -61,6 +60,6 @@ impl Lanes {
 
 impl Drop for Lanes {
     fn drop(&mut self) {
-        self.started.get_mut().iter().for_each(|seat| seat.0.stop());
+        self.started.iter().for_each(|seat| seat.0.stop());
     }
 }
