@@ -209,10 +209,11 @@ impl Loader<'_> {
         let next = self.bases.get(self.loaded.segments.len() + 1).copied();
         let trusted = segment.loaded().extent().size;
         let ceiling = next.unwrap_or(Offset::MAX);
-        let is_long = segment.files.io("read", |file| file.size())? >= trusted + LONG_TAIL_BYTES;
-        let torn = match tail {
-            Tail::Sync if is_long => beside_sync(&segment.files, || self.scan(segment, ceiling))?,
-            _ => self.scan(segment, ceiling)?,
+        let file_size = || segment.files.io("read", |file| file.size());
+        let torn = if tail == Tail::Sync && file_size()? >= trusted + LONG_TAIL_BYTES {
+            beside_sync(&segment.files, || self.scan(segment, ceiling))?
+        } else {
+            self.scan(segment, ceiling)?
         };
         let Extent { end, size, .. } = segment.loaded().extent();
 
