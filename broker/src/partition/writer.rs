@@ -130,11 +130,10 @@ impl Partition {
     }
 
     fn start_writing(&self) {
-        let (partition, config) = (self.clone(), self.0.log.config());
-        // With either of these, the log syncs as part of a write.
-        match config.flush_messages.min(config.flush_ms) {
-            i64::MAX => threads::start_errand(move || partition.write_loop()),
-            _ => threads::start_blocking(move || partition.write_loop()),
+        let partition = self.clone();
+        match self.0.log.config().syncs_as_it_writes() {
+            true => threads::start_blocking(move || partition.write_loop()),
+            false => threads::start_errand(move || partition.write_loop()),
         }
     }
 

@@ -140,6 +140,11 @@ impl Default for LogConfig {
 }
 
 impl LogConfig {
+    /// Whether `flush.messages` or `flush.ms` can make an append wait for a sync.
+    pub fn syncs_as_it_writes(&self) -> bool {
+        self.flush_messages != i64::MAX || self.flush_ms != i64::MAX
+    }
+
     /// The defaults of a Kafka topic, which delete records after a week.
     pub fn kafka() -> Self {
         Self {

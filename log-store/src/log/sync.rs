@@ -74,7 +74,7 @@ impl Core {
 
     /// Syncs if `flush.messages` or `flush.ms` says to, or else has maintenance look again.
     pub(crate) fn sync_if_due(&self, config: &LogConfig) -> Result<()> {
-        if config.flush_messages == i64::MAX && config.flush_ms == i64::MAX {
+        if !config.syncs_as_it_writes() {
             return Ok(());
         }
         let data = &self.dir.data;
