@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use kafka_proto::frame::{self, RequestHeader};
+use kafka_proto::messages::ApiVersionsResponse;
 use kafka_proto::{EncodeError, ErrorCode, Response};
 use log_store::FileRange;
 use tokio::io::Interest;
@@ -53,6 +54,16 @@ impl Outbox {
         response: &impl Response,
     ) -> Result<(), EncodeError> {
         self.put_with_ranges(to, response, Ranges::default())
+    }
+
+    /// Refuses an ApiVersions request in version 0, which every client can read.
+    pub(crate) fn put_unsupported_version(
+        &mut self,
+        to: &RequestHeader,
+    ) -> Result<(), EncodeError> {
+        let mut to = to.clone();
+        to.api_version = 0;
+        self.put(&to, &ApiVersionsResponse::unsupported_version())
     }
 
     pub(crate) fn put_with_ranges(

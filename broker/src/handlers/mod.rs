@@ -48,7 +48,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use kafka_proto::frame::RequestHeader;
-use kafka_proto::messages::ApiVersionsResponse;
 use kafka_proto::{ApiKey, ErrorCode, Message, Str, TopicId};
 
 pub(crate) use self::fetch::FetchSessions;
@@ -156,9 +155,7 @@ pub(crate) async fn answer(
         }
         // A client that is newer than we are must still be able to learn what we speak.
         ApiKey::ApiVersions if !ApiKey::ApiVersions.versions().contains(&cx.version()) => {
-            let mut header = cx.header.clone();
-            header.api_version = 0;
-            Ok(outbox.put(&header, &ApiVersionsResponse::unsupported_version())?)
+            Ok(outbox.put_unsupported_version(&cx.header)?)
         }
         // Boxed, so that no connection carries room for the largest handler's state.
         _ => Box::pin(dispatch(cx, body, outbox)).await,

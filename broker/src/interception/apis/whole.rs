@@ -86,8 +86,6 @@ impl Failing for ApiVersionsRequest {
         if response.error_code != ErrorCode::UNSUPPORTED_VERSION {
             return Ok(outbox.put(to, response)?);
         }
-        let mut to = to.clone();
-        to.api_version = 0;
-        Ok(outbox.put(&to, &ApiVersionsResponse::unsupported_version())?)
+        Ok(outbox.put_unsupported_version(to)?)
     }
 }
