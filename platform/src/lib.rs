@@ -16,6 +16,7 @@ mod process;
 mod resolver;
 mod scratch;
 mod sim;
+mod small_file;
 mod terminal;
 
 pub use clock::{Clock, ManualClock, MovableClock, SystemClock};
@@ -25,4 +26,5 @@ pub use process::ProcessUsage;
 pub use resolver::use_built_in_resolver;
 pub use scratch::ScratchFileSystem;
 pub use sim::{Op, SimFileSystem, Stall, Verdict};
+pub use small_file::read_small_file;
 pub use terminal::{drives_terminal, escaped};
