@@ -3,7 +3,14 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use crate::codec::MAX_REQUEST_BUDGET;
 use crate::{Message, Request, Response, messages};
+
+/// Work that is generic over an API's messages, for [`ApiKey::visit`].
+pub trait Visitor {
+    /// Does the work for the API of `R`.
+    fn visit<R: Request>(self);
+}
 
 macro_rules! apis {
     ($(
@@ -39,6 +46,14 @@ macro_rules! apis {
                 }
             }
 
+            /// Calls `visitor` with the type of this API's request.
+            #[doc(hidden)]
+            pub fn visit(self, visitor: impl Visitor) {
+                match self {
+                    $(Self::$api => visitor.visit::<messages::$request>(),)*
+                }
+            }
+
             const fn flexible_from(self) -> Option<i16> {
                 match self {
                     $(Self::$api => optional!($($flexible)?),)*
@@ -48,6 +63,7 @@ macro_rules! apis {
 
         $(
             impl Message for messages::$request {
+                const MAX_DECODED_BYTES: usize = MAX_REQUEST_BUDGET;
                 const VERSIONS: RangeInclusive<i16> = ApiKey::$api.versions();
                 const FLEXIBLE_FROM: Option<i16> = ApiKey::$api.flexible_from();
             }

@@ -22,6 +22,10 @@ pub trait Message: Struct + Debug + Clone + PartialEq + Send + Sync + 'static {
     /// Whether a version that is too new can be read as the newest known one.
     const ONLY_GROWS_AT_THE_END: bool = false;
 
+    /// The most that decoding may allocate, however large the message is.
+    #[doc(hidden)]
+    const MAX_DECODED_BYTES: usize = usize::MAX;
+
     /// Reads the message from the start of `bytes`.
     ///
     /// Unknown tagged fields are skipped. So are bytes after the last field, as in Kafka, because
@@ -31,7 +35,8 @@ pub trait Message: Struct + Debug + Clone + PartialEq + Send + Sync + 'static {
         if !Self::VERSIONS.contains(&version) {
             return Err(DecodeError::UnsupportedVersion { message, version });
         }
-        Self::read(&mut Decoder::new(bytes, version, is_flexible::<Self>(version)))
+        let src = Decoder::new(bytes, version, is_flexible::<Self>(version));
+        Self::read(&mut src.at_most(Self::MAX_DECODED_BYTES))
             .map_err(|cause| DecodeError::Malformed { message, version, cause })
     }
 

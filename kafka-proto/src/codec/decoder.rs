@@ -11,6 +11,8 @@ use crate::Str;
 /// this much, plus [`BUDGET_PER_BYTE`] times its size. Real messages stay well below that.
 const BASE_BUDGET: usize = 16 << 20;
 const BUDGET_PER_BYTE: usize = 4;
+/// Anyone can send a request, so its budget stops growing here: at over 500,000 partitions.
+pub(crate) const MAX_REQUEST_BUDGET: usize = 32 << 20;
 
 /// A cursor over one message.
 #[derive(Debug)]
@@ -26,6 +28,11 @@ impl<'a> Decoder<'a> {
     pub(crate) fn new(source: &'a Bytes, version: i16, flexible: bool) -> Self {
         let budget = source.len().saturating_mul(BUDGET_PER_BYTE).saturating_add(BASE_BUDGET);
         Self { source, rest: source, version, flexible, budget }
+    }
+
+    /// Lowers what the message may allocate to `bytes`.
+    pub(crate) fn at_most(self, bytes: usize) -> Self {
+        Self { budget: self.budget.min(bytes), ..self }
     }
 
     /// The version being read.
@@ -207,7 +214,10 @@ impl fmt::Display for Malformed {
             Problem::Null => "is null, which this version does not allow",
             Problem::Varint => "has a varint of more than 32 bits",
             Problem::LongString => "is a string of more than 32767 bytes",
-            Problem::OverBudget => "would take too much memory; send fewer items at a time",
+            Problem::OverBudget => {
+                "would take more memory than the limit of 16 MiB plus four times the message's \
+                 size, and of 32 MiB for any request; send fewer items at a time"
+            }
         })
     }
 }

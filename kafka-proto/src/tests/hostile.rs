@@ -80,9 +80,32 @@ fn small_request_cannot_swell_into_a_large_one() {
     bytes.put_slice(&[0, 0]);
     assert_eq!(
         complaint::<DescribeGroupsRequest>(&bytes, 5),
-        "malformed DescribeGroupsRequest v5: field `groups` would take too much memory; \
-         send fewer items at a time"
+        "malformed DescribeGroupsRequest v5: field `groups` would take more memory than the \
+         limit of 16 MiB plus four times the message's size, and of 32 MiB for any request; send \
+         fewer items at a time"
     );
+}
+
+#[test]
+fn large_request_has_no_more_than_32_mib() {
+    // Bytes after the last field are skipped, but they count towards the message's size.
+    let request = |names: usize| {
+        let mut bytes = vec![0; 40 << 20];
+        bytes[..4].copy_from_slice(&(names as i32).to_be_bytes());
+        DescribeGroupsRequest::decode(&bytes.into(), 0).map(|request| request.groups.len())
+    };
+    let most = (32 << 20) / size_of::<crate::Str>();
+    assert_eq!(request(most), Ok(most));
+    assert!(request(most + 1).unwrap_err().to_string().contains("32 MiB for any request"));
+}
+
+#[test]
+fn fetch_of_half_a_million_partitions_fits_the_memory_budget() {
+    use crate::messages::fetch::{FetchRequest, RequestPartition, RequestTopic};
+
+    let topic = RequestTopic::default().partitions(vec![RequestPartition::default(); 500_000]);
+    let request = FetchRequest::default().topics([topic]);
+    assert!(FetchRequest::decode(&request.to_bytes(12).unwrap(), 12) == Ok(request));
 }
 
 #[test]
