@@ -49,13 +49,24 @@ impl<B: AsRef<[u8]>> Batch<B> {
     /// replaced; any other leaves it alone.
     #[inline]
     pub fn records<'a>(&'a self, scratch: &'a mut Vec<u8>) -> Result<Records<'a>, BatchError> {
+        self.records_within(scratch, MAX_DECOMPRESSED_BYTES)
+    }
+
+    /// Like [`records`](Self::records), but unpacking stops with [`BatchError::TooLarge`] once it
+    /// has passed `limit` bytes, or [`MAX_DECOMPRESSED_BYTES`] if that is less.
+    #[inline]
+    pub fn records_within<'a>(
+        &'a self,
+        scratch: &'a mut Vec<u8>,
+        limit: usize,
+    ) -> Result<Records<'a>, BatchError> {
         let plain = match self.header.attributes.compression()? {
             Compression::None => self.body(),
             // Kafka's cleaner leaves the codec on a batch that it has emptied.
             _ if self.body().is_empty() => &[],
             codec => {
                 scratch.clear();
-                codec.decompress(self.body(), scratch, MAX_DECOMPRESSED_BYTES)?;
+                codec.decompress(self.body(), scratch, limit.min(MAX_DECOMPRESSED_BYTES))?;
                 scratch
             }
         };
