@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Amphour, Broker, Java, KafkaBroker, Processes
+from harness import Amphour, Broker, Certificates, Java, KafkaBroker, Processes
 
 # Workers take the files in order. A long one that began last would end up running alone.
 LONGEST_FILES = {"test_install.py", "test_exactly_once.py", "test_clients.py", "test_main_job.py"}
@@ -35,6 +35,11 @@ def amphour(processes: Processes) -> Amphour:
 @pytest.fixture
 def java(processes: Processes) -> Java:
     return Java(processes)
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory: pytest.TempPathFactory) -> Certificates:
+    return Certificates(tmp_path_factory.mktemp("certificates"))
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ Tests get these through the fixtures in conftest.py, which also end every proces
 from harness.amphour import Amphour, AmpsSim, Broker
 from harness.amps import Publisher
 from harness.apache_kafka import Java, KafkaBroker
+from harness.certificates import Certificates
 from harness.clients import Record, consume, create_topic, end_offsets
 from harness.paths import ROOT
 from harness.process import Process, Processes
@@ -16,6 +17,7 @@ __all__ = [
     "Amphour",
     "AmpsSim",
     "Broker",
+    "Certificates",
     "Java",
     "KafkaBroker",
     "Process",
