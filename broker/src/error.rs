@@ -85,7 +85,9 @@ impl From<Rejection> for Refusal {
             _ if bad_time => ErrorCode::INVALID_TIMESTAMP,
             Rejection::Corrupt(_) => ErrorCode::CORRUPT_MESSAGE,
             Rejection::UnsupportedCompression(_) => ErrorCode::UNSUPPORTED_COMPRESSION_TYPE,
-            Rejection::TooLarge { .. } => ErrorCode::MESSAGE_TOO_LARGE,
+            Rejection::TooLarge { .. } | Rejection::UnpacksTooLarge { .. } => {
+                ErrorCode::MESSAGE_TOO_LARGE
+            }
             Rejection::LargerThanSegment { .. } => ErrorCode::RECORD_LIST_TOO_LARGE,
             Rejection::OutOfOrderSequence { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
             Rejection::StaleProducerEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,

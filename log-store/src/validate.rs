@@ -8,6 +8,11 @@ use kafka_proto::record::{
 
 use crate::LogConfig;
 
+/// A batch may unpack to this much, or to [`UNPACKED_PER_BYTE`] times `max.message.bytes` if that
+/// is more. Whatever reads its records later needs as much memory.
+const USUAL_UNPACKED_LIMIT: usize = 64 << 20;
+const UNPACKED_PER_BYTE: usize = 16;
+
 /// Why a log refused a batch. Each variant names the Kafka error that stands for it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -33,6 +38,14 @@ pub enum Rejection {
         size: usize,
         /// The setting.
         limit: i32,
+    },
+    /// `MESSAGE_TOO_LARGE`, on which a Java producer splits the batch.
+    #[error(
+        "the batch's records unpack to more than the limit of {limit} bytes; use smaller batches"
+    )]
+    UnpacksTooLarge {
+        /// The limit in bytes.
+        limit: usize,
     },
     /// `RECORD_LIST_TOO_LARGE`.
     #[error("the batch takes {size} bytes, more than segment.bytes ({limit})")]
@@ -112,6 +125,7 @@ impl From<BatchError> for Rejection {
         match error {
             BadLength(_) | BadChecksum { .. } => Self::Corrupt(error),
             UnknownCompression(_) | CompressionDisabled(_) => Self::UnsupportedCompression(error),
+            TooLarge { limit } => Self::UnpacksTooLarge { limit },
             BadRecord { index } => Self::Invalid { record: Some(index), reason: error.to_string() },
             _ => invalid(error.to_string()),
         }
@@ -154,20 +168,42 @@ impl Author {
 impl ValidBatch {
     /// Checks what a producer sent for one partition, which must be exactly one batch.
     pub fn parse(bytes: Bytes, config: &LogConfig, now_ms: i64) -> Result<Self, Rejection> {
+        Self::parse_within(bytes, config, now_ms, &mut Vec::new(), usize::MAX)
+    }
+
+    /// Like [`parse`](Self::parse), for a caller that rations memory. A compressed batch is
+    /// unpacked into `scratch`, and refused if it takes more than `limit` bytes there.
+    pub fn parse_within(
+        bytes: Bytes,
+        config: &LogConfig,
+        now_ms: i64,
+        scratch: &mut Vec<u8>,
+        limit: usize,
+    ) -> Result<Self, Rejection> {
         if bytes.is_empty() {
             return Err(invalid("there is no record batch"));
         }
-        Self::new(Batch::parse(bytes)?, config, now_ms)
+        Self::check(Batch::parse(bytes)?, config, now_ms, scratch, limit)
     }
 
     /// Checks a batch and each of its records, and gives it the log's codec and kind of time.
     pub fn new(batch: Batch, config: &LogConfig, now_ms: i64) -> Result<Self, Rejection> {
+        Self::check(batch, config, now_ms, &mut Vec::new(), usize::MAX)
+    }
+
+    fn check(
+        batch: Batch,
+        config: &LogConfig,
+        now_ms: i64,
+        scratch: &mut Vec<u8>,
+        limit: usize,
+    ) -> Result<Self, Rejection> {
         let sent = *batch.header();
         check_size(sent.size, config)?;
         check_header(&sent)?;
         let codec = sent.attributes.compression()?;
-        let (check, mut scratch) = (RecordCheck::new(config, now_ms), Vec::new());
-        let records = batch.records(&mut scratch)?;
+        let check = RecordCheck::new(config, now_ms);
+        let records = batch.records_within(scratch, limit.min(unpacked_limit(config)))?;
         let newest = match records.survey().filter(|survey| check.allows(survey)) {
             Some(survey) => *survey.created.end(),
             None => check.each(records.clone())?,
@@ -235,6 +271,11 @@ impl ValidBatch {
     pub(crate) fn author(&self) -> Author {
         self.author
     }
+}
+
+fn unpacked_limit(config: &LogConfig) -> usize {
+    let packed = config.max_message_bytes.unsigned_abs() as usize;
+    packed.saturating_mul(UNPACKED_PER_BYTE).max(USUAL_UNPACKED_LIMIT)
 }
 
 fn check_size(size: usize, config: &LogConfig) -> Result<(), Rejection> {

@@ -14,6 +14,8 @@ use crate::{Error, Offset, Rejection, Result, ValidBatch};
 
 /// How much a [`Reader`] fetches at a time.
 const FETCH_BYTES: usize = 256 << 10;
+/// Once it has unpacked this much, it leaves the rest of what it fetched for later.
+const UNPACK_BYTES: usize = 4 << 20;
 /// The most that an append reserves before it has seen the records.
 const MAX_GUESS_BYTES: usize = 1 << 20;
 /// What lengths and deltas usually add to a record's key and value.
@@ -203,12 +205,12 @@ impl Reader {
 
     fn refill(&mut self) -> Result<()> {
         let fetched = self.log.fetch(self.fetch_from, Upto::LastStable, FETCH_BYTES, true)?;
-        if let Some(range) = &fetched.range {
-            let mut records = visible_records(range, &fetched)?;
-            records.retain(|record| record.offset >= self.fetch_from);
-            self.ready = records.into();
-        }
-        self.fetch_from = fetched.next_offset;
+        let (mut records, next_offset) = match &fetched.range {
+            Some(range) => visible_records(range, &fetched)?,
+            None => (Vec::new(), fetched.next_offset),
+        };
+        records.retain(|record| record.offset >= self.fetch_from);
+        (self.ready, self.fetch_from) = (records.into(), next_offset);
         Ok(())
     }
 }
@@ -225,10 +227,11 @@ impl Iterator for Reader {
     }
 }
 
-fn visible_records(range: &FileRange, fetched: &Fetched) -> Result<Vec<StoredRecord>> {
+/// Also gives the offset to go on from.
+fn visible_records(range: &FileRange, fetched: &Fetched) -> Result<(Vec<StoredRecord>, Offset)> {
     let files = &range.segment.files;
     let (mut position, mut end) = (range.bytes.start, files.base);
-    let (mut records, mut scratch) = (Vec::new(), Vec::new());
+    let (mut records, mut scratch, mut unpacked) = (Vec::new(), Vec::new(), 0);
     for batch in Batches::new(range.read()?) {
         let failed = |error| unreadable(files, position, error);
         let batch = batch.map_err(failed)?;
@@ -239,13 +242,18 @@ fn visible_records(range: &FileRange, fetched: &Fetched) -> Result<Vec<StoredRec
         }
         if !header.attributes.is_control() && !fetched.aborted.iter().any(|a| a.holds(header)) {
             unpack(&batch, &mut scratch, &mut records).map_err(failed)?;
+            unpacked += scratch.len();
+            scratch.clear();
         }
         (position, end) = (position + header.size as u64, header.next_offset());
+        if unpacked >= UNPACK_BYTES {
+            return Ok((records, end));
+        }
     }
     if position < range.bytes.end {
         return Err(files.damaged(position, "the batch overruns the next"));
     }
-    Ok(records)
+    Ok((records, fetched.next_offset))
 }
 
 fn unpack(

@@ -2,10 +2,18 @@
 
 use std::ops::{ControlFlow, Range};
 
+use kafka_proto::record::BatchError;
+use parking_lot::Mutex;
+
 use super::entries::{OffsetEntry, TimeEntry};
 use super::scan::unreadable;
 use super::{Contents, Fault, Located, Scanner, Segment, SegmentFiles};
 use crate::{AbortedTransaction, Error, Offset, Position, TimedOffset};
+
+/// Any number of clients can look up a time at once. So the batches that unpack to more than this
+/// take turns, in the whole process.
+const SMALL_UNPACK_BYTES: usize = 4 << 20;
+static LARGE_UNPACK: Mutex<()> = Mutex::new(());
 
 /// Whole batches that lie end to end.
 #[derive(Debug, Clone)]
@@ -165,7 +173,7 @@ impl Segment {
         mut earliest: i64,
         then: ControlFlow<()>,
     ) -> Result<Option<TimedOffset>, Fault> {
-        let (mut found, mut scratch) = (None, Vec::new());
+        let mut found = None;
         while let Some(at) = scanner.reach(offsets.start)? {
             if at.header.base_offset >= offsets.end {
                 break;
@@ -175,7 +183,19 @@ impl Segment {
             }
             let failed = |error| unreadable(&self.files, at.position, error);
             let leader_epoch = at.header.leader_epoch;
-            for record in scanner.batch(&at)?.records(&mut scratch).map_err(failed)? {
+            let batch = scanner.batch(&at)?;
+            // In this order, so that the memory is freed before the turn ends.
+            let _turn;
+            let mut scratch = Vec::new();
+            let records = match batch.records_within(&mut scratch, SMALL_UNPACK_BYTES) {
+                Err(BatchError::TooLarge { .. }) => {
+                    scratch = Vec::new();
+                    _turn = LARGE_UNPACK.lock();
+                    batch.records(&mut scratch)
+                }
+                small => small,
+            };
+            for record in records.map_err(failed)? {
                 let (offset, timestamp) =
                     record.map(|r| (r.offset, r.timestamp)).map_err(failed)?;
                 if timestamp >= earliest && offsets.contains(&offset) {

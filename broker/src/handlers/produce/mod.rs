@@ -4,6 +4,7 @@
 //! `acks=1` and `acks=all` both wait for the commit: on one node the leader is all there is.
 
 mod transactional;
+mod unpack;
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -20,10 +21,11 @@ use kafka_proto::record::{BatchHeader, Compression};
 use log_store::{Rejection, ValidBatch};
 
 use self::transactional::Unadmitted;
+use self::unpack::Unpacker;
 use super::Context;
 use crate::connection::{Hangup, Outbox};
 use crate::error::refuse;
-use crate::{Partition, Pending, Refusal, Stored, Topic, threads, topics};
+use crate::{Partition, Pending, Refusal, Stored, Topic, topics};
 
 /// A request whose batches are queued. Its response fills in as they commit.
 pub(crate) struct Producing {
@@ -53,7 +55,7 @@ pub(super) async fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producin
         first_refusal: None,
         nameable: Rejection::MAX_RECORDS,
     };
-    let mut unadmitted = Vec::new();
+    let (mut unadmitted, mut unpacker) = (Vec::new(), Unpacker::default());
     for (row, sent) in request.topic_data.into_iter().enumerate() {
         let topic = cx.topic(&sent.name, &sent.topic_id);
         let entries =
@@ -66,7 +68,8 @@ pub(super) async fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producin
             let checked = async {
                 let topic = topic.as_ref().map_err(|&code| code)?;
                 let partition = topic.partition(index)?.clone();
-                let batch = check(cx, request.acks, topic, sent.records.into_bytes()).await?;
+                let records = sent.records.into_bytes();
+                let batch = check(cx, request.acks, topic, records, &mut unpacker).await?;
                 Ok((topic.name(), partition, batch))
             };
             match checked.await {
@@ -100,6 +103,7 @@ async fn check(
     acks: i16,
     topic: &Arc<Topic>,
     records: Bytes,
+    unpacker: &mut Unpacker,
 ) -> Result<ValidBatch, Refusal> {
     if ![ACKS_NONE, ACKS_LEADER, ACKS_ALL].contains(&acks) {
         refuse!(INVALID_REQUIRED_ACKS, "acks must be 0, 1 or all");
@@ -121,9 +125,8 @@ async fn check(
     if codecs.all(|codec| codec == Compression::None) {
         return Ok(ValidBatch::parse(records, topic.config(), now_ms)?);
     }
-    // There is no telling from its size how long a batch takes to unpack.
-    let topic = Arc::clone(topic);
-    Ok(threads::errand(move || ValidBatch::parse(records, topic.config(), now_ms)).await?)
+    // Boxed, so that no connection carries room for it.
+    Box::pin(unpacker.check(topic, records, now_ms)).await
 }
 
 impl Producing {
