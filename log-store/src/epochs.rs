@@ -48,7 +48,8 @@ impl Epochs {
     /// contradicts, or that wrote nothing, are forgotten.
     pub(crate) fn begin(&mut self, epoch: i32, start: Offset) {
         if epoch >= 0 && self.latest() != Some(epoch) {
-            self.0.retain(|entry| entry.epoch < epoch && entry.start < start);
+            let kept = self.0.partition_point(|entry| entry.epoch < epoch && entry.start < start);
+            self.0.truncate(kept);
             self.0.push(EpochStart { epoch, start });
         }
     }

@@ -61,6 +61,13 @@ pub(super) struct KafkaMetadata {
     pub(super) topics: HashMap<String, (TopicId, Values)>,
     pub(super) broker: BrokerOverrides,
     node_id: i32,
+    names: HashMap<TopicId, Str>,
+}
+
+/// The topics that the metadata log under `data_dir` leaves.
+#[cfg(feature = "fuzzing")]
+pub(crate) fn topic_names(fs: &dyn FileSystem, data_dir: &Path) -> Vec<String> {
+    KafkaMetadata::read(fs, data_dir, 1).topics.into_keys().collect()
 }
 
 impl KafkaMetadata {
@@ -147,11 +154,14 @@ impl KafkaMetadata {
         match *kind {
             TOPIC => {
                 let record = TopicRecord::decode(&body, version)?;
+                self.names.insert(record.topic_id, record.name.clone());
                 self.topics.entry(record.name.into()).or_default().0 = record.topic_id;
             }
             REMOVE_TOPIC => {
                 let removed = RemoveTopicRecord::decode(&body, version)?.topic_id;
-                self.topics.retain(|_, (id, _)| *id != removed);
+                if let Some(name) = self.names.remove(&removed) {
+                    self.topics.remove(&*name);
+                }
             }
             CONFIG => self.apply_config(ConfigRecord::decode(&body, version)?),
             _ => {}
