@@ -13,6 +13,9 @@ mod controls;
 mod coordinator;
 mod dynamic;
 mod error;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod groups;
 mod handlers;
 mod identity;

@@ -5,7 +5,7 @@ mod cache;
 mod create;
 mod definition;
 mod delete;
-mod kraft;
+pub(crate) mod kraft;
 mod load;
 
 use std::collections::{BTreeMap, HashMap};

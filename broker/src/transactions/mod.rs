@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::gates::Gates;
 pub(crate) use self::gates::Permit;
-use self::ledger::Ledger;
+pub(crate) use self::ledger::Ledger;
 use self::transaction::Denied;
 pub(crate) use self::transaction::{End, Init, Partitions, Protocol, Status, Transaction};
 use crate::coordinator::{Coordinator, Shard, Step};
