@@ -24,4 +24,6 @@ pub mod testing;
 
 pub use broker::{Address, Durability, NewTopic, Settings};
 pub use connector_store::environment as connector_environment;
+#[cfg(feature = "http")]
+pub use http::HttpSettings;
 pub use server::{Server, ServerConfig, ServerError};

@@ -38,7 +38,10 @@ impl Ports {
             http: match &config.http {
                 Some(address) => {
                     let (socket, bound) = listen(address, "--http").await?;
-                    Some(crate::http::Port::open(socket, bound, kafka[0]))
+                    let guard =
+                        crate::http::Guard::new(&config.http_settings, address, bound, false);
+                    let guard = guard.ok_or_else(|| ServerError::Unguarded(address.clone()))?;
+                    Some(crate::http::Port::open(socket, bound, kafka[0], guard))
                 }
                 None => None,
             },
@@ -52,6 +55,10 @@ impl Ports {
 impl Ports {
     pub(crate) fn http_address(&self) -> Option<SocketAddr> {
         self.http.as_ref().map(|port| port.address())
+    }
+
+    pub(crate) fn http_url(&self) -> Option<String> {
+        self.http.as_ref().map(|port| port.url())
     }
 
     pub(crate) fn show(&self, broker: &std::sync::Arc<Broker>, worker: &Worker) {
@@ -72,6 +79,10 @@ impl Ports {
 #[cfg(not(feature = "http"))]
 impl Ports {
     pub(crate) fn http_address(&self) -> Option<SocketAddr> {
+        None
+    }
+
+    pub(crate) fn http_url(&self) -> Option<String> {
         None
     }
 

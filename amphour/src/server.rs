@@ -30,6 +30,9 @@ pub struct ServerConfig {
     /// Where the Connect REST API is served, if anywhere.
     #[cfg(feature = "http")]
     pub http: Option<Address>,
+    /// Its TLS, logins and limits.
+    #[cfg(feature = "http")]
+    pub http_settings: crate::HttpSettings,
     /// Connectors to run, beside those that were made over REST.
     pub connectors: Vec<Checked>,
     /// The placeholders that connectors made over REST may use.
@@ -47,6 +50,8 @@ impl ServerConfig {
             topics: Vec::new(),
             #[cfg(feature = "http")]
             http: None,
+            #[cfg(feature = "http")]
+            http_settings: crate::HttpSettings::default(),
             connectors: Vec::new(),
             providers: Providers::default(),
         }
@@ -67,6 +72,13 @@ pub enum ServerError {
         /// What the operating system said.
         cause: io::Error,
     },
+    /// The HTTP port would be open to the network with no login, and nobody has said that it may.
+    #[error(
+        "HTTP on {0} would give whoever can reach it every record and connector; ask for a login \
+         with --set http.basic.auth=USER:PASSWORD, or accept that with \
+         --set http.allow.unauthenticated=true"
+    )]
+    Unguarded(Address),
     /// The data directory cannot be opened.
     #[error(transparent)]
     Open(#[from] OpenError),
@@ -129,6 +141,11 @@ impl Server {
     /// The HTTP port, as it was bound.
     pub fn http_address(&self) -> Option<SocketAddr> {
         self.ports.http_address()
+    }
+
+    /// The same with its scheme, as in `https://127.0.0.1:8083`.
+    pub fn http_url(&self) -> Option<String> {
+        self.ports.http_url()
     }
 
     /// The topics, for use without a socket.

@@ -15,6 +15,6 @@ pub mod tls;
 
 pub use principal::MappingRules;
 pub use protocol::Protocol;
-pub use secret::Secret;
+pub use secret::{Secret, warn_if_public};
 pub use settings::{Lookup, SettingError};
 pub use stream::Stream;

@@ -1,6 +1,8 @@
 //! Text that must not be shown.
 
 use std::fmt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use ring::digest::{SHA256, digest};
 use subtle::ConstantTimeEq;
@@ -32,6 +34,15 @@ impl<T: Into<String>> From<T> for Secret {
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("[hidden]")
+    }
+}
+
+/// Warns if the file at `path`, from which a secret has been read, can be read by every user.
+/// A group is taken to be meant: it is how root shares a file with a service.
+pub fn warn_if_public(path: &Path) {
+    if path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o004 != 0) {
+        let path = path.display();
+        tracing::warn!("{path} holds a secret, and every user can read it; use chmod 600");
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use axum::Json;
 use axum::http::StatusCode;
-use axum::http::header::{ALLOW, CONTENT_TYPE};
+use axum::http::header::{ALLOW, CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::response::{IntoResponse, Response};
 use bridge::config::Problems;
 use bridge::worker::WorkerError;
@@ -32,8 +32,10 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(json!({ "error_code": self.status.as_u16(), "message": self.message })))
-            .into_response()
+        let challenge = (self.status == StatusCode::UNAUTHORIZED)
+            .then_some([(WWW_AUTHENTICATE, r#"Basic realm="amphour", charset="UTF-8""#)]);
+        let body = json!({ "error_code": self.status.as_u16(), "message": self.message });
+        (self.status, challenge, Json(body)).into_response()
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, get};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use bridge::source::ConnectionState;
 use bridge::worker::{self, ConnectorView};
 use broker::Topic;
@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use super::Api;
 use super::error::ApiError;
+use super::guard::{Caller, Identity};
 
 /// A sync that has taken this long is not just slow.
 pub(super) const STALLED: Duration = Duration::from_secs(10);
@@ -40,12 +41,15 @@ fn alive<S: Clone + Send + Sync + 'static>() -> MethodRouter<S> {
     get(async || Json(json!({ "status": "alive" })))
 }
 
-async fn readiness(State(api): State<Arc<Api>>) -> Json<Value> {
+async fn readiness(State(api): State<Arc<Api>>, caller: Extension<Caller>) -> Json<Value> {
     let (topics, connectors) = (api.broker.topics(), api.worker.connectors());
     let storage = topics.iter().flat_map(|topic| storage_problems(topic));
     let problems = storage.chain(connectors.iter().flat_map(connector_problems));
-    let problems: Vec<_> = problems.take(MAX_PROBLEMS).collect();
+    let mut problems: Vec<_> = problems.take(MAX_PROBLEMS).collect();
     let status = if problems.is_empty() { "ready" } else { "degraded" };
+    if caller.identity == Identity::Stranger {
+        problems.clear();
+    }
     Json(json!({ "status": status, "problems": problems }))
 }
 

@@ -1,12 +1,15 @@
 //! The HTTP port, with Kafka Connect's REST API, the metrics and the web console.
 
 mod connect;
+mod connections;
 mod control;
 mod error;
+mod guard;
 mod health;
 mod metrics;
 mod port;
 mod request;
+mod settings;
 mod ui;
 
 use std::net::SocketAddr;
@@ -17,7 +20,9 @@ use axum::middleware::map_response;
 use bridge::worker::Worker;
 use broker::Broker;
 
+pub(crate) use self::guard::Guard;
 pub(crate) use self::port::Port;
+pub use self::settings::HttpSettings;
 
 /// What the handlers share. A broker that is restarted under test gets a new one, and new routes.
 struct Api {

@@ -3,7 +3,6 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
@@ -16,15 +15,13 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use tower_service::Service;
 
-use super::{Api, control, health};
+use super::{Api, Guard, connections, control, health};
 use crate::testing::Fixture;
-
-/// How long requests in progress get to finish, so that a stalled client cannot hold up an exit.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 /// Dropping it closes the socket.
 pub(crate) struct Port {
     address: SocketAddr,
+    scheme: &'static str,
     kafka: SocketAddr,
     routes: Arc<Mutex<Routes>>,
     closing: DropGuard,
@@ -38,17 +35,28 @@ struct Routes {
 }
 
 impl Port {
-    pub(crate) fn open(socket: TcpListener, address: SocketAddr, kafka: SocketAddr) -> Self {
+    pub(crate) fn open(
+        socket: TcpListener,
+        address: SocketAddr,
+        kafka: SocketAddr,
+        guard: Guard,
+    ) -> Self {
+        let scheme = guard.settings.scheme();
         let current = health::without_broker("starting");
         let routes = Arc::new(Mutex::new(Routes { current, controls: None }));
         let (closing, serving) = (CancellationToken::new(), TaskTracker::new());
-        serving.spawn(serve(socket, Arc::clone(&routes), closing.clone()));
+        let front = Router::new().fallback(forward).with_state(Arc::clone(&routes));
+        serving.spawn(connections::serve(socket, guard, front, closing.clone()));
         serving.close();
-        Self { address, kafka, routes, closing: closing.drop_guard(), serving }
+        Self { address, scheme, kafka, routes, closing: closing.drop_guard(), serving }
     }
 
     pub(crate) fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("{}://{}", self.scheme, self.address)
     }
 
     /// Serves the routes of this broker from now on.
@@ -74,20 +82,6 @@ impl Port {
         self.serving.wait().await;
         // The fixture owns this port, so these would keep both alive.
         self.routes.lock().controls = None;
-    }
-}
-
-async fn serve(socket: TcpListener, routes: Arc<Mutex<Routes>>, closing: CancellationToken) {
-    let front = Router::new().fallback(forward).with_state(routes);
-    let serving =
-        axum::serve(socket, front).with_graceful_shutdown(closing.clone().cancelled_owned());
-    let out_of_time = async {
-        closing.cancelled().await;
-        tokio::time::sleep(SHUTDOWN_GRACE).await;
-    };
-    tokio::select! {
-        _ = serving => {}
-        () = out_of_time => {}
     }
 }
 

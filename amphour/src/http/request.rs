@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::body::{Bytes, to_bytes};
+use axum::body::{Bytes, HttpBody, to_bytes};
 use axum::extract::{FromRequest, Query, Request};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
@@ -44,12 +44,16 @@ impl<S: Sync> FromRequest<S> for JsonBody {
 }
 
 pub(super) async fn read_body(request: Request, max_bytes: usize) -> Result<Bytes, ApiError> {
+    let too_large = |what| {
+        let message = format!("the body is {what} the limit of {} MiB", max_bytes >> 20);
+        Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, message))
+    };
+    if request.body().size_hint().lower() > max_bytes as u64 {
+        return too_large("over");
+    }
     match tokio::time::timeout(BODY_TIMEOUT, to_bytes(request.into_body(), max_bytes)).await {
         Ok(Ok(bytes)) => Ok(bytes),
-        Ok(Err(_)) => Err(ApiError::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format_args!("the body is cut short or over the limit of {} MiB", max_bytes >> 20),
-        )),
+        Ok(Err(_)) => too_large("cut short or over"),
         Err(_) => Err(ApiError::new(
             StatusCode::REQUEST_TIMEOUT,
             "the body did not arrive within 30 seconds",

@@ -107,6 +107,11 @@ impl Fixture {
         self.ports.http_address()
     }
 
+    /// The same with its scheme, as in `https://127.0.0.1:8083`.
+    pub fn http_url(&self) -> Option<String> {
+        self.ports.http_url()
+    }
+
     /// Stops for good.
     pub async fn shutdown(&self) -> std::result::Result<(), ServerError> {
         let ended = Run { node: None, has_ended: true };

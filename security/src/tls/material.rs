@@ -43,7 +43,9 @@ impl Identity {
             (Some(key), None) => return Err(key.error("the certificate for this key is not given")),
             (None, Some(chain)) => return Err(chain.error("its private key is not given")),
         };
-        Ok(Some(Self { chain, key: key_source.private_key(lookup)?, key_source }))
+        let key = key_source.private_key(lookup)?;
+        key_source.path.iter().for_each(|path| crate::warn_if_public(path.as_ref()));
+        Ok(Some(Self { chain, key, key_source }))
     }
 
     pub(super) fn install<T>(

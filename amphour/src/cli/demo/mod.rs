@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use self::feeds::{EXECUTIONS, ORDERS};
 use super::Failure;
-use super::serve::{loopback, shut_down, temporary_directory};
+use super::serve::{failure_to_start, loopback, shut_down, temporary_directory};
 
 /// So many records are shown one by one. After them, one is shown now and then.
 const FIRST_RECORDS: i64 = 10;
@@ -31,6 +31,11 @@ pub(crate) struct Args {
     #[cfg(feature = "http")]
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<Address>,
+
+    /// One setting of the HTTP port, such as http.basic.auth=USER:PASSWORD; repeat the flag for more
+    #[cfg(feature = "http")]
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
 
     /// Stop this long after the first records have been shown, rather than at Ctrl-C
     #[arg(long, value_name = "SECONDS")]
@@ -57,7 +62,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
 }
 
 /// A usual port is given up when binding it fails. Asking first would race with other programs.
-async fn start(args: &Args, data_dir: &Path, amps: &Simulator) -> anyhow::Result<Server> {
+async fn start(args: &Args, data_dir: &Path, amps: &Simulator) -> Result<Server, Failure> {
     let mut taken = Vec::new();
     loop {
         let usual_or_free = |port| loopback(if taken.contains(&loopback(port)) { 0 } else { port });
@@ -66,15 +71,26 @@ async fn start(args: &Args, data_dir: &Path, amps: &Simulator) -> anyhow::Result
         #[cfg(feature = "http")]
         {
             config.http = Some(args.http.clone().unwrap_or_else(|| usual_or_free(8083)));
+            config.http_settings = http_settings(&args.set)?;
         }
         config.connectors = feeds::connectors(data_dir, amps)?;
         match Server::start(config).await {
             Err(ServerError::Listen { address, .. }) if !taken.contains(&address) => {
                 taken.push(address);
             }
-            started => return Ok(started?),
+            started => return started.map_err(failure_to_start),
         }
     }
+}
+
+#[cfg(feature = "http")]
+fn http_settings(flags: &[String]) -> Result<amphour::HttpSettings, Failure> {
+    let set = super::serve::assignments::read(flags)?;
+    if let Some((key, _)) = set.iter().find(|(key, _)| !amphour::HttpSettings::is_setting(key)) {
+        return Err(Failure::usage(format_args!("{key}: the demo takes only http.* settings")));
+    }
+    let set = set.iter().map(|(key, value)| (&**key, &**value));
+    amphour::HttpSettings::from_settings(set).map_err(Failure::usage)
 }
 
 async fn first_record_in(server: &Server, topic: &str) {
@@ -111,10 +127,10 @@ async fn show(server: &Server, amps: &Simulator, run_time: Option<Duration>) -> 
         lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
     }
     writeln!(out, "\nRead them yourself:\n\n  kcat -C -b {kafka} -t {ORDERS} -o beginning")?;
-    if let Some(http) = server.http_address() {
-        writeln!(out, "  curl http://{http}/connectors/{ORDERS}/status")?;
+    if let Some(http) = server.http_url() {
+        writeln!(out, "  curl {http}/connectors/{ORDERS}/status")?;
         writeln!(out, "\nWatch them, with two more feeds and two consumers, in the console:\n")?;
-        writeln!(out, "  http://{http}/ui/")?;
+        writeln!(out, "  {http}/ui/")?;
     }
     writeln!(out, "\nThe feed goes on, and one order is shown now and then. Ctrl-C stops it.\n")?;
 

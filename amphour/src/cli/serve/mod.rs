@@ -1,5 +1,6 @@
 //! `amphour serve`: the broker and its connectors.
 
+pub(super) mod assignments;
 mod listeners;
 mod running;
 mod server_properties;
@@ -12,7 +13,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use amphour::{Address, Durability, NewTopic, ServerConfig, Settings};
+use amphour::{Address, Durability, NewTopic, ServerConfig, ServerError, Settings};
 use anyhow::Context;
 use bridge::config::{Providers, check_files};
 use platform::{FileSystem, ScratchFileSystem};
@@ -68,8 +69,8 @@ pub(crate) struct Args {
 
     /// One broker setting by Kafka's name, such as num.partitions=6; repeat the flag for more, or
     /// put semicolons between them
-    #[arg(long, env = "AMPHOUR_SET", value_name = "KEY=VALUE", value_delimiter = ';', value_parser = setting)]
-    set: Vec<(String, String)>,
+    #[arg(long, env = "AMPHOUR_SET", value_name = "KEY=VALUE", hide_env_values = true)]
+    set: Vec<String>,
 
     /// Create a topic at the start, unless it exists; repeat the flag for more
     #[arg(long, env = "AMPHOUR_TOPIC", value_name = "NAME[:PARTITIONS]")]
@@ -79,7 +80,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     parent: super::parent::Args,
 
-    /// Written once serving, with the addresses as JSON: kafka, http, listeners
+    /// Written once serving, with the addresses as JSON: kafka, http, http_url, listeners
     #[arg(long, env = "AMPHOUR_READY_FILE", value_name = "PATH")]
     ready_file: Option<PathBuf>,
 
@@ -109,12 +110,6 @@ fn http_port(text: &str) -> Result<HttpPort, String> {
             text.parse().map(|address| HttpPort(Some(address))).map_err(|e| format!("{e}, or off"))
         }
     }
-}
-
-fn setting(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) =
-        text.split_once('=').ok_or("expected KEY=VALUE, such as num.partitions=6")?;
-    Ok((key.trim().into(), value.into()))
 }
 
 fn topic(text: &str) -> Result<NewTopic, &'static str> {
@@ -151,7 +146,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
             // Also after a failure, since to the next start the directory is no longer new.
             let _ = std::fs::set_permissions(&data_dir, owner_only());
         }
-        let server = started?;
+        let server = started.map_err(failure_to_start)?;
         let announced = announce(&server, &data_dir, args.ready_file.as_deref());
         if announced.is_ok() {
             tell_systemd(NotifyState::Ready);
@@ -167,6 +162,13 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         shut_down(server).await?;
         Ok(announced?)
     })
+}
+
+pub(super) fn failure_to_start(error: ServerError) -> Failure {
+    match error {
+        ServerError::Unguarded(_) => Failure::usage(error),
+        _ => error.into(),
+    }
 }
 
 /// A flag wins over a variable, so `--ephemeral` works in an image that sets a data directory.
@@ -234,9 +236,16 @@ fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Fail
         (Some(DurabilityArg::Os), _) | (None, true) => Durability::Os,
     };
 
-    let settings = file.settings.iter().chain(&args.set).map(|(key, value)| (&**key, &**value));
+    let set = assignments::read(&args.set)?;
+    let settings = file.settings.iter().chain(&set).map(|(key, value)| (&**key, &**value));
     config.providers = Providers::from_settings(settings.clone()).map_err(Failure::usage)?;
     let settings = settings.filter(|(key, _)| !Providers::is_setting(key));
+    #[cfg(feature = "http")]
+    let settings = {
+        let http = amphour::HttpSettings::from_settings(settings.clone());
+        config.http_settings = http.map_err(Failure::usage)?;
+        settings.filter(|(key, _)| !amphour::HttpSettings::is_setting(key))
+    };
     config.broker.settings = Settings::new(settings).map_err(Failure::usage)?;
 
     let mut environment = amphour::connector_environment(&config.broker.data_dir);
@@ -262,18 +271,18 @@ fn raise_descriptor_limit() {
 }
 
 fn announce(server: &Running, data_dir: &Path, ready_file: Option<&Path>) -> anyhow::Result<()> {
-    let (kafka, http) = server.addresses();
+    let ((kafka, http), url) = (server.addresses(), server.http_url());
     if let Some(path) = ready_file {
-        let ready = serde_json::json!({ "kafka": kafka[0], "http": http, "listeners": kafka });
+        let ready = serde_json::json!({ "kafka": kafka[0], "http": http, "http_url": url, "listeners": kafka });
         // It means nothing once this process has gone, so it is not worth a sync.
         ScratchFileSystem::new(false)
             .write_atomic(path, format!("{ready}\n").as_bytes())
             .with_context(|| format!("cannot write the ready file {}", path.display()))?;
     }
-    let rest = http.map(|http| format!(", REST on http://{http}/")).unwrap_or_default();
+    let rest = url.map(|url| format!(", REST on {url}/")).unwrap_or_default();
     let ports = kafka.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(" and ");
     tracing::info!("ready: Kafka on {ports}{rest}, data in {}", data_dir.display());
-    if kafka.iter().chain(&http).any(|address| !address.ip().is_loopback()) {
+    if kafka.iter().any(|address| !address.ip().is_loopback()) {
         tracing::warn!("there is no authentication: whoever can reach these ports has full access");
     }
     Ok(())

@@ -28,6 +28,13 @@ impl Running {
         }
     }
 
+    pub(super) fn http_url(&self) -> Option<String> {
+        match self {
+            Self::Lasting(server) => server.http_url(),
+            Self::Ephemeral(fixture) => fixture.http_url(),
+        }
+    }
+
     pub(super) async fn shutdown(self) -> Result<(), ServerError> {
         match self {
             Self::Lasting(server) => server.shutdown().await,

@@ -1,16 +1,17 @@
 //! `/connectors` and everything under it but offsets.
 
-use axum::Json;
 use axum::extract::Path;
 use axum::http::header::{HOST, LOCATION};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use bridge::config::TargetState;
 use bridge::worker::{ConnectorView, Restart};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
 use super::{ApiError, Reply, State, replies};
+use crate::http::guard::Caller;
 use crate::http::request::{JsonBody, Parameters, flag};
 
 type Name = Path<String>;
@@ -34,31 +35,43 @@ pub(super) async fn list(api: State, parameters: Parameters) -> Json<Value> {
     Json(connectors.iter().map(expand).collect())
 }
 
-pub(super) async fn create(api: State, headers: HeaderMap, body: JsonBody) -> Reply<Response> {
+pub(super) async fn create(
+    api: State,
+    caller: Extension<Caller>,
+    headers: HeaderMap,
+    body: JsonBody,
+) -> Reply<Response> {
     let connector = api.worker.create(body.settings()?).await?;
-    Ok(created(&api, &headers, &connector))
+    Ok(created(&api, &caller, &headers, &connector))
 }
 
 pub(super) async fn put(
     api: State,
     name: Name,
+    caller: Extension<Caller>,
     headers: HeaderMap,
     body: JsonBody,
 ) -> Reply<Response> {
     let (connector, is_new) = api.worker.put(body.settings_of(&name)?).await?;
     Ok(if is_new {
-        created(&api, &headers, &connector)
+        created(&api, &caller, &headers, &connector)
     } else {
         Json(replies::info(&connector)).into_response()
     })
 }
 
-fn created(api: &State, headers: &HeaderMap, connector: &ConnectorView) -> Response {
+fn created(
+    api: &State,
+    caller: &Caller,
+    headers: &HeaderMap,
+    connector: &ConnectorView,
+) -> Response {
     const RESERVED: &AsciiSet =
         &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or(&api.worker_id);
     let location = format!(
-        "http://{host}/connectors/{}",
+        "{}://{host}/connectors/{}",
+        caller.scheme,
         utf8_percent_encode(connector.settings.name(), RESERVED)
     );
     (StatusCode::CREATED, [(LOCATION, location)], Json(replies::info(connector))).into_response()

@@ -105,6 +105,8 @@ impl ServerProperties {
                     let owner = list(file, "config.providers").find(|name| is_key_of(name, key));
                     owner.is_none_or(|name| providers.contains(&name)).then(|| given().to_owned())
                 }
+                #[cfg(feature = "http")]
+                _ if amphour::HttpSettings::is_setting(key) => Some(given().to_owned()),
                 _ => known.contains(key).then(|| given().to_owned()),
             };
             match setting {
