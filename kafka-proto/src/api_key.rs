@@ -124,6 +124,8 @@ apis! {
         DescribeGroupsRequest -> DescribeGroupsResponse;
     ListGroups = 16, versions 0..=5, flexible from 3:
         ListGroupsRequest -> ListGroupsResponse;
+    SaslHandshake = 17, versions 0..=1:
+        SaslHandshakeRequest -> SaslHandshakeResponse;
     ApiVersions = 18, versions 0..=4, flexible from 3:
         ApiVersionsRequest -> ApiVersionsResponse;
     CreateTopics = 19, versions 2..=7, flexible from 5:
@@ -146,12 +148,20 @@ apis! {
         WriteTxnMarkersRequest -> WriteTxnMarkersResponse;
     TxnOffsetCommit = 28, versions 0..=5, flexible from 3:
         TxnOffsetCommitRequest -> TxnOffsetCommitResponse;
+    DescribeAcls = 29, versions 1..=3, flexible from 2:
+        DescribeAclsRequest -> DescribeAclsResponse;
+    CreateAcls = 30, versions 1..=3, flexible from 2:
+        CreateAclsRequest -> CreateAclsResponse;
+    DeleteAcls = 31, versions 1..=3, flexible from 2:
+        DeleteAclsRequest -> DeleteAclsResponse;
     DescribeConfigs = 32, versions 1..=4, flexible from 4:
         DescribeConfigsRequest -> DescribeConfigsResponse;
     AlterConfigs = 33, versions 0..=2, flexible from 2:
         AlterConfigsRequest -> AlterConfigsResponse;
     DescribeLogDirs = 35, versions 1..=4, flexible from 2:
         DescribeLogDirsRequest -> DescribeLogDirsResponse;
+    SaslAuthenticate = 36, versions 0..=2, flexible from 2:
+        SaslAuthenticateRequest -> SaslAuthenticateResponse;
     CreatePartitions = 37, versions 0..=3, flexible from 2:
         CreatePartitionsRequest -> CreatePartitionsResponse;
     DeleteGroups = 42, versions 0..=2, flexible from 2:
@@ -162,6 +172,10 @@ apis! {
         ListPartitionReassignmentsRequest -> ListPartitionReassignmentsResponse;
     OffsetDelete = 47, versions 0..=0:
         OffsetDeleteRequest -> OffsetDeleteResponse;
+    DescribeUserScramCredentials = 50, versions 0..=0, flexible from 0:
+        DescribeUserScramCredentialsRequest -> DescribeUserScramCredentialsResponse;
+    AlterUserScramCredentials = 51, versions 0..=0, flexible from 0:
+        AlterUserScramCredentialsRequest -> AlterUserScramCredentialsResponse;
     DescribeCluster = 60, versions 0..=2, flexible from 0:
         DescribeClusterRequest -> DescribeClusterResponse;
     DescribeProducers = 61, versions 0..=0, flexible from 0:

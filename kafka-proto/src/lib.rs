@@ -11,6 +11,7 @@
 mod api_key;
 #[doc(hidden)]
 pub mod codec;
+mod confidential;
 mod error_code;
 pub mod frame;
 mod message;
@@ -26,6 +27,7 @@ mod uuid;
 
 pub use api_key::ApiKey;
 pub use codec::Malformed;
+pub use confidential::Confidential;
 pub use error_code::ErrorCode;
 pub use message::{DecodeError, EncodeError, Message, Request, Response};
 pub use payload::{Hole, Records};

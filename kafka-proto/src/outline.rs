@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::{ErrorCode, Records, Str, Uuid};
+use crate::{Confidential, ErrorCode, Records, Str, Uuid};
 
 /// A message, or one of its fields.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,6 +46,7 @@ leaves! {
     i64 => |number| Outline::Number(*number);
     Str, Uuid, ErrorCode => |text| Outline::Text(text.to_string());
     Bytes => |bytes| Outline::Bytes(bytes.clone());
+    Confidential => |_bytes| Outline::Text(Confidential::SHOWN.into());
     Records => |records| Outline::Number(records.len() as i64);
 }
 

@@ -38,6 +38,8 @@ mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
+mod sasl_authenticate;
+mod sasl_handshake;
 mod sync_group;
 mod txn_offset_commit;
 mod write_txn_markers;
@@ -132,6 +134,8 @@ handlers! {
     OffsetDelete => offset_delete,
     OffsetFetch => offset_fetch,
     OffsetForLeaderEpoch => offset_for_leader_epoch,
+    SaslAuthenticate => sasl_authenticate,
+    SaslHandshake => sasl_handshake,
     SyncGroup => sync_group,
     TxnOffsetCommit => txn_offset_commit,
     WriteTxnMarkers => write_txn_markers,

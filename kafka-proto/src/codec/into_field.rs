@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::Struct;
-use crate::{ErrorCode, Records, Str, Uuid};
+use crate::{Confidential, ErrorCode, Records, Str, Uuid};
 
 /// A value that can be stored in a field of type `T`.
 ///
@@ -36,6 +36,8 @@ conversions! {
     Uuid: Uuid => |value| value;
     ErrorCode: ErrorCode => |value| value;
     Bytes: Bytes => |value| value;
+    Confidential: Confidential => |value| value;
+    Confidential: Bytes, Vec<u8> => |value| value.into();
     Records: Records => |value| value;
     Records: Bytes => |value| Records::Bytes(value);
     Str: Str => |value| value;

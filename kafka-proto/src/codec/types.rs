@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::decoder::Problem;
 use super::{Decoder, Encoder, Malformed, Nullable, Struct, Wire};
-use crate::{ErrorCode, Records, Str, Uuid};
+use crate::{Confidential, ErrorCode, Records, Str, Uuid};
 
 macro_rules! fixed_width {
     ($($ty:ty: $to_bytes:expr, $from_bytes:expr;)*) => {$(
@@ -85,6 +85,16 @@ impl Nullable for Bytes {
 
     fn read_nullable(src: &mut Decoder<'_>) -> Result<Option<Self>, Malformed> {
         src.length()?.map(|len| src.copied_bytes(len)).transpose()
+    }
+}
+
+impl Wire for Confidential {
+    fn write(&self, out: &mut Encoder<'_>) {
+        self.expose().write(out);
+    }
+
+    fn read(src: &mut Decoder<'_>) -> Result<Self, Malformed> {
+        Bytes::read(src).map(Self::from)
     }
 }
 

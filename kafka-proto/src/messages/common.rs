@@ -13,6 +13,9 @@ pub const CONSUMER_REPLICA_ID: i32 = -1;
 /// Fills a field of authorized operations that the request did not ask for.
 pub const OPERATIONS_OMITTED: i32 = i32::MIN;
 
+/// The pattern type of an access rule that names its resource in full.
+pub const LITERAL_PATTERN: i8 = 3;
+
 /// The kinds of thing that have settings.
 pub mod resource_type {
     /// A topic, by name.

@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use super::Tree;
 use crate::codec::{Field, Nullable};
-use crate::{ErrorCode, Records, Str, Uuid};
+use crate::{Confidential, ErrorCode, Records, Str, Uuid};
 
 /// The randomness for one message.
 pub(crate) struct Source {
@@ -148,6 +148,16 @@ impl Sample for Bytes {
 
     fn tree(&self, _: i16) -> Tree {
         Tree::leaf(self)
+    }
+}
+
+impl Sample for Confidential {
+    fn sample(source: &mut Source) -> Self {
+        Bytes::sample(source).into()
+    }
+
+    fn tree(&self, _: i16) -> Tree {
+        Tree::leaf(self.expose())
     }
 }
 

@@ -1,5 +1,7 @@
 //! The APIs that fail as a whole.
 
+use std::collections::BTreeSet;
+
 use kafka_proto::ErrorCode;
 use kafka_proto::frame::RequestHeader;
 use kafka_proto::messages::*;
@@ -26,13 +28,29 @@ macro_rules! whole {
 whole! {
     AddOffsetsToTxnRequest, ConsumerGroupHeartbeatRequest, DescribeClusterRequest, EndTxnRequest,
     HeartbeatRequest, LeaveGroupRequest, ListGroupsRequest, ListPartitionReassignmentsRequest,
-    ListTransactionsRequest, SyncGroupRequest => |_, code, response| response.error_code(code);
+    ListTransactionsRequest, SyncGroupRequest, DescribeAclsRequest, SaslAuthenticateRequest,
+    DescribeUserScramCredentialsRequest, SaslHandshakeRequest
+        => |_, code, response| response.error_code(code);
 
     InitProducerIdRequest => |_, code, response| response.error_code(code).producer_epoch(-1_i16);
     JoinGroupRequest => |asked, code, response| response.error_code(code).member_id(&asked.member_id);
     ConsumerGroupDescribeRequest => |asked, code, response| {
         let group = consumer_group_describe::ResponseGroup::default().error_code(code);
         response.groups(asked.group_ids.iter().map(|id| group.clone().group_id(id)))
+    };
+    CreateAclsRequest => |asked, code, response| {
+        let result = create_acls::ResponseResult::default().error_code(code);
+        response.results(vec![result; asked.creations.len()])
+    };
+    DeleteAclsRequest => |asked, code, response| {
+        let result = delete_acls::ResponseFilter::default().error_code(code);
+        response.filter_results(vec![result; asked.filters.len()])
+    };
+    AlterUserScramCredentialsRequest => |asked, code, response| {
+        let result = alter_user_scram_credentials::ResponseUser::default().error_code(code);
+        let deleted = asked.deletions.iter().map(|deletion| &deletion.name);
+        let users: BTreeSet<_> = deleted.chain(asked.upsertions.iter().map(|set| &set.name)).collect();
+        response.results(users.into_iter().map(|user| result.clone().user(user)))
     };
     DeleteGroupsRequest => |asked, code, response| {
         let group = delete_groups::ResponseGroup::default().error_code(code);
