@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_proto::frame::RequestHeader;
-use kafka_proto::{ApiKey, DecodeError, EncodeError};
+use kafka_proto::{ApiKey, DecodeError, EncodeError, Str};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -32,10 +32,14 @@ use crate::{Address, Broker, Refusal};
 /// Stands in for a timeout that is switched off.
 const A_LONG_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
+const ANONYMOUS: &str = "User:ANONYMOUS";
+
 /// What handlers know about the connection that a request came on.
 pub(crate) struct Session {
     /// Where the client is.
     pub(crate) peer: SocketAddr,
+    /// Who the client has proved to be, such as `User:alice`, or else [`ANONYMOUS`].
+    pub(crate) principal: Str,
     /// Where this client can reach this broker.
     pub(crate) advertised: Address,
     /// The client has gone or the broker is stopping, so a request that is waiting should answer.
@@ -78,6 +82,7 @@ pub(crate) async fn serve(
             socket,
             Session {
                 peer,
+                principal: ANONYMOUS.into(),
                 advertised,
                 closing,
                 fetches: FetchSessions::default(),
