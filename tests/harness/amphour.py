@@ -81,6 +81,10 @@ class Broker:
         self._ready_file = home / "ready.json"
 
     def start(self) -> None:
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self) -> None:
         self._ready_file.unlink(missing_ok=True)
         self.process = self._amphour.start(
             "serve",
@@ -91,6 +95,8 @@ class Broker:
             *self.args,
             env=self._env,
         )
+
+    def wait_until_ready(self) -> None:
         self.process.wait_until(self._ready_file.exists, "the ready file")
         ready = json.loads(self._ready_file.read_text())
         self.kafka, self.http = ready["kafka"], ready["http"]

@@ -1,0 +1,5 @@
+"""The fault campaign behind scripts/torture. See docs/torture.md.
+
+`campaign` runs `workloads` against a `system` while `faults` strike it. They all write `events` to
+a `history`, and the `checker` judges the run from that alone.
+"""

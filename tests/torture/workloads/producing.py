@@ -1,0 +1,115 @@
+"""A producer that notes what it sends and what becomes of it."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from harness.waiting import PATIENCE
+from torture.events import Aborted, Acked, ClientError, CommitAsked, Committed, Sent
+from torture.workloads.base import Workload, value_of
+
+CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
+
+
+class Sender:
+    def __init__(self, owner: Workload, settings: Mapping[str, Any]) -> None:
+        self._name, self._note = owner.name, owner.note
+        self._reports: list[tuple[str, KafkaError | None, Message]] = []
+        self.client = Producer(
+            {
+                **owner.client_settings(),
+                "enable.idempotence": True,
+                "compression.type": owner.chance.choice(CODECS),
+                "linger.ms": 1,
+                # Small batches, so that several are in flight.
+                "batch.num.messages": 5,
+                "retry.backoff.max.ms": 300,
+                **settings,
+            }
+        )
+
+    def send(self, sent: Sent, partitions: Sequence[int]) -> None:
+        self._note(sent)
+        for record, partition in zip(sent.records, partitions, strict=True):
+            report = partial(_report, self._reports, record)
+            self.client.produce(sent.topic, value_of(record), None, partition, on_delivery=report)
+
+    def flush(self, seconds: float) -> bool:
+        """Notes the answers that come in this time, and tells whether all have."""
+        try:
+            return self.client.flush(seconds) == 0
+        finally:
+            self._note_reports()
+
+    def _note_reports(self) -> None:
+        acked: list[tuple[str, str | None, int | None]] = [
+            (record, f"{message.topic()}-{message.partition()}", message.offset())
+            for record, error, message in self._reports
+            if not error
+        ]
+        if acked:
+            self._note(Acked(self._name, acked))
+        # An earlier try may have been stored, so no error says that a record is absent.
+        for name in {error.name() for _, error, _ in self._reports if error}:
+            self._note(ClientError(self._name, name))
+        self._reports.clear()
+
+
+class TransactionalSender(Sender):
+    """Its methods raise `KafkaException` when it can no longer be used."""
+
+    def __init__(self, owner: Workload) -> None:
+        # Requests time out with the transaction, so later than any pause ends. Before KIP-890, one
+        # that its client has given up on can land in the next transaction, on Kafka too.
+        super().__init__(owner, {"transactional.id": owner.name, "transaction.timeout.ms": 10_000})
+        insist(self.client.init_transactions)
+
+    def commit(self, transaction: str) -> None:
+        self._note(CommitAsked(self._name, transaction))
+        self._end(self.client.commit_transaction)
+        self._note(Committed(self._name, transaction))
+
+    def abort(self, transaction: str) -> None:
+        self._end(self.client.abort_transaction)
+        self._note(Aborted(self._name, transaction))
+
+    def _end(self, call: Callable[[float], None]) -> None:
+        try:
+            insist(call)
+        finally:
+            self._note_reports()
+
+    def transact(self, transaction: str, work: Callable[[], None], commit: bool) -> bool:
+        """Does the work in a transaction, and tells whether that was committed or aborted."""
+        self.client.begin_transaction()
+        try:
+            work()
+            if commit:
+                self.commit(transaction)
+                return True
+            # Or the records would be dropped before the broker had seen them.
+            self.flush(PATIENCE)
+        except KafkaException as exception:
+            self._note(ClientError(self._name, str(exception)))
+        self.abort(transaction)
+        return False
+
+
+def insist(call: Callable[[float], None]) -> None:
+    """Repeats a transactional call for as long as the client says that it may be repeated."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            return call(PATIENCE / 3)
+        except KafkaException as exception:
+            if not exception.args[0].retriable() or time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+def _report(reports: list[Any], record: str, error: KafkaError | None, message: Message) -> None:
+    """Not a method: a client that its own callbacks refer to would outlive its last use."""
+    reports.append((record, error, message))
