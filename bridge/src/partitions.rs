@@ -6,10 +6,11 @@ use std::num::NonZeroU32;
 use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_proto::TopicId;
-use kafka_proto::record::{BatchBuilder, Producer};
+use kafka_proto::record::{Batch, BatchBuilder, Producer};
 
 use crate::config::TopicCreation;
 
@@ -41,6 +42,92 @@ pub trait Partitions: Send + Sync {
 
     /// Starts a writer. It succeeds every earlier writer of the same `name`.
     fn writer(&self, name: &str) -> Reply<Arc<dyn Writer>>;
+
+    /// Starts a reader for one sink task, which shows its progress as the consumer group `group`.
+    fn consumer(&self, group: &str) -> Arc<dyn Consumer>;
+}
+
+/// A `read_committed` consumer that assigns itself partitions, and so is no member of its group.
+///
+/// At most one [`watch`](Self::watch) is outstanding, and other calls must not wait behind it.
+pub trait Consumer: Send + Sync {
+    /// Every topic but the internal ones. The list may be a few seconds old.
+    fn topics(&self) -> Reply<Vec<Listing>>;
+
+    /// Waits until one of these partitions has something stable at or after its cursor, or for
+    /// `patience`. The answer has an entry for each cursor, in order. An entry is `None` if the
+    /// partition cannot be asked just now, or its topic no longer has the cursor's id.
+    fn watch(&self, cursors: &[Cursor], patience: Duration) -> Reply<Vec<Option<Extent>>>;
+
+    /// About `max_bytes` of what is stable at and after a cursor, without waiting for more. A
+    /// cursor below the oldest offset is read from there. It is [`PartitionError::Unavailable`] if
+    /// the topic no longer has the cursor's id.
+    fn read(&self, cursor: &Cursor, max_bytes: usize) -> Reply<Stretch>;
+
+    /// The group's offsets.
+    fn committed(&self) -> Reply<Vec<GroupOffset>>;
+
+    /// Sets some of the group's offsets, as a client that is no member does. Nothing fences this.
+    fn commit(&self, offsets: Vec<GroupOffset>) -> Reply<()>;
+
+    /// Removes the group's offsets in these partitions. It is no error if there are none.
+    fn uncommit(&self, partitions: Vec<PartitionId>) -> Reply<()>;
+}
+
+/// A topic in a list of them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Listing {
+    /// Its name.
+    pub name: Arc<str>,
+    /// Tells it from a deleted topic of the same name.
+    pub id: TopicId,
+    /// How many partitions it has.
+    pub partitions: u32,
+}
+
+/// An offset in a partition of one particular topic, and not in a later one of the same name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Cursor {
+    /// The partition.
+    pub partition: PartitionId,
+    /// The id of its topic.
+    pub topic_id: TopicId,
+    /// The offset.
+    pub offset: i64,
+}
+
+/// The offsets that a partition has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Extent {
+    /// The oldest that can be read.
+    pub start: i64,
+    /// Everything below this is committed, and in no open transaction.
+    pub stable: i64,
+    /// The end of the log. It may be given too high, but never too low: a cursor above it fails
+    /// its task.
+    pub end: i64,
+}
+
+/// What a [`Consumer`] has read.
+#[derive(Debug, Clone)]
+pub struct Stretch {
+    /// The offsets that it accounts for. They start at the cursor, unless the records there have
+    /// been removed, and are empty only if nothing stable follows.
+    pub offsets: Range<i64>,
+    /// Their batches, without transaction markers and aborted transactions. The first may begin
+    /// before `offsets` does.
+    pub batches: Vec<Batch>,
+}
+
+/// A consumer group's offset in one partition.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct GroupOffset {
+    /// The partition.
+    pub partition: PartitionId,
+    /// The next offset to read.
+    pub offset: i64,
+    /// The text that was committed with it.
+    pub metadata: String,
 }
 
 /// An idempotent producer.
@@ -96,8 +183,8 @@ pub struct Topic {
     pub compacted: bool,
 }
 
-/// Why a call on [`Partitions`] or a [`Writer`] failed. Each text names the partition or topic
-/// and the cause.
+/// Why a call on [`Partitions`], a [`Writer`] or a [`Consumer`] failed. Each text names the
+/// partition or topic and the cause.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum PartitionError {

@@ -13,7 +13,7 @@ use platform::{SimFileSystem, SystemClock};
 
 use super::*;
 use crate::config::{SOURCE_CLASS, TopicCreation};
-use crate::partitions::{PartitionId, Partitions, Reply, Topic, Writer};
+use crate::partitions::{Consumer, PartitionId, Partitions, Reply, Topic, Writer};
 
 /// Has no topic and never answers otherwise, which keeps tasks running and idle.
 struct NoPartitions;
@@ -43,6 +43,10 @@ impl Partitions for NoPartitions {
 
     fn writer(&self, _: &str) -> Reply<Arc<dyn Writer>> {
         Box::pin(pending())
+    }
+
+    fn consumer(&self, _: &str) -> Arc<dyn Consumer> {
+        unreachable!("these tests have no sink")
     }
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bridge::config::TopicCreation;
-use bridge::partitions::{PartitionError, PartitionId, Partitions, Reply, Topic, Writer};
+use bridge::partitions::{Consumer, PartitionError, PartitionId, Partitions, Reply, Topic, Writer};
 use bytes::Bytes;
 use kafka_proto::TopicId;
 use kafka_proto::record::{Batch, BatchBuilder, Producer};
@@ -216,6 +216,10 @@ impl Partitions for Model {
             producer.epoch += 1;
             Ok(Arc::new(ModelWriter { model: self.clone(), producer: *producer }) as _)
         })
+    }
+
+    fn consumer(&self, _: &str) -> Arc<dyn Consumer> {
+        unreachable!("only a sink consumes")
     }
 }
 

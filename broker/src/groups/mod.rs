@@ -13,6 +13,7 @@ mod membership;
 mod offsets;
 mod record;
 mod service;
+mod standalone;
 #[cfg(test)]
 mod tests;
 mod view;

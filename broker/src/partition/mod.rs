@@ -3,6 +3,7 @@
 mod appender;
 mod freshness;
 mod readers;
+mod stable;
 mod watchers;
 mod writer;
 

@@ -46,7 +46,8 @@ pub struct AbortedTransaction {
 }
 
 impl AbortedTransaction {
-    pub(crate) fn holds(&self, batch: &BatchHeader) -> bool {
+    /// Whether this batch is part of it.
+    pub fn holds(&self, batch: &BatchHeader) -> bool {
         batch.attributes.is_transactional()
             && batch.producer.id == self.producer_id
             && (self.first_offset..=self.last_offset).contains(&batch.base_offset)
