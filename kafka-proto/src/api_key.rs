@@ -3,7 +3,6 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use crate::codec::MAX_REQUEST_BUDGET;
 use crate::{Message, Request, Response, messages};
 
 /// Work that is generic over an API's messages, for [`ApiKey::visit`].
@@ -63,7 +62,7 @@ macro_rules! apis {
 
         $(
             impl Message for messages::$request {
-                const MAX_DECODED_BYTES: usize = MAX_REQUEST_BUDGET;
+                const IS_REQUEST: bool = true;
                 const VERSIONS: RangeInclusive<i16> = ApiKey::$api.versions();
                 const FLEXIBLE_FROM: Option<i16> = ApiKey::$api.flexible_from();
             }

@@ -6,7 +6,7 @@
 //!
 //! The decoders are meant for bytes from strangers. They do not panic, they allocate only for
 //! bytes that have arrived, and they refuse a message that would grow beyond 16 MiB plus four
-//! times its size, or a request that would grow beyond 32 MiB.
+//! times its size, or a request that would grow beyond 32 MiB or has over 250,000 list items.
 
 mod api_key;
 #[doc(hidden)]

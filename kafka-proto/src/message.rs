@@ -22,9 +22,9 @@ pub trait Message: Struct + Debug + Clone + PartialEq + Send + Sync + 'static {
     /// Whether a version that is too new can be read as the newest known one.
     const ONLY_GROWS_AT_THE_END: bool = false;
 
-    /// The most that decoding may allocate, however large the message is.
+    /// Whether decoding applies the limits for requests.
     #[doc(hidden)]
-    const MAX_DECODED_BYTES: usize = usize::MAX;
+    const IS_REQUEST: bool = false;
 
     /// Reads the message from the start of `bytes`.
     ///
@@ -35,9 +35,11 @@ pub trait Message: Struct + Debug + Clone + PartialEq + Send + Sync + 'static {
         if !Self::VERSIONS.contains(&version) {
             return Err(DecodeError::UnsupportedVersion { message, version });
         }
-        let src = Decoder::new(bytes, version, is_flexible::<Self>(version));
-        Self::read(&mut src.at_most(Self::MAX_DECODED_BYTES))
-            .map_err(|cause| DecodeError::Malformed { message, version, cause })
+        let mut src = Decoder::new(bytes, version, is_flexible::<Self>(version));
+        if Self::IS_REQUEST {
+            src.limit_request();
+        }
+        Self::read(&mut src).map_err(|cause| DecodeError::Malformed { message, version, cause })
     }
 
     /// Encodes the message alone. The functions in [`frame`](crate::frame) add a length and a

@@ -11,8 +11,13 @@ use crate::Str;
 /// this much, plus [`BUDGET_PER_BYTE`] times its size. Real messages stay well below that.
 const BASE_BUDGET: usize = 16 << 20;
 const BUDGET_PER_BYTE: usize = 4;
-/// Anyone can send a request, so its budget stops growing here: at over 500,000 partitions.
-pub(crate) const MAX_REQUEST_BUDGET: usize = 32 << 20;
+/// Anyone can send a request, so its budget stops growing here.
+const MAX_REQUEST_BUDGET: usize = 32 << 20;
+/// In all of a request's lists. An item of four bytes can get an answer of hundreds.
+const MAX_REQUEST_ITEMS: usize = 250_000;
+/// A topic's name or a group's id is hashed, quoted or stored for each item under it. In a request,
+/// one that is longer than this is therefore charged to the budget that many times.
+const USUAL_NAME_BYTES: usize = 255;
 
 /// A cursor over one message.
 #[derive(Debug)]
@@ -22,17 +27,26 @@ pub struct Decoder<'a> {
     version: i16,
     flexible: bool,
     budget: usize,
+    request: Option<RequestLimits>,
+}
+
+#[derive(Debug)]
+struct RequestLimits {
+    items_left: usize,
+    /// Among the strings of the structs that are being read, but not of those beside them.
+    longest_name: usize,
 }
 
 impl<'a> Decoder<'a> {
     pub(crate) fn new(source: &'a Bytes, version: i16, flexible: bool) -> Self {
         let budget = source.len().saturating_mul(BUDGET_PER_BYTE).saturating_add(BASE_BUDGET);
-        Self { source, rest: source, version, flexible, budget }
+        Self { source, rest: source, version, flexible, budget, request: None }
     }
 
-    /// Lowers what the message may allocate to `bytes`.
-    pub(crate) fn at_most(self, bytes: usize) -> Self {
-        Self { budget: self.budget.min(bytes), ..self }
+    /// Applies the limits for requests.
+    pub(crate) fn limit_request(&mut self) {
+        self.budget = self.budget.min(MAX_REQUEST_BUDGET);
+        self.request = Some(RequestLimits { items_left: MAX_REQUEST_ITEMS, longest_name: 0 });
     }
 
     /// The version being read.
@@ -138,6 +152,9 @@ impl<'a> Decoder<'a> {
         // Replacements are longer than what they replace. A name that could not be written again
         // would, once stored, break every answer that lists it.
         self.spend(fits(text.len())?)?;
+        if let Some(limits) = &mut self.request {
+            limits.longest_name = limits.longest_name.max(text.len());
+        }
         Ok(Some(Str::from(&*text)))
     }
 
@@ -159,12 +176,27 @@ impl<'a> Decoder<'a> {
         if count > self.rest.len() {
             return Err(Problem::Truncated.into());
         }
+        let name = self.admit_items(count)?;
         self.spend(count.saturating_mul(size_of::<T>()))?;
         let mut list = Vec::with_capacity(count);
         for _ in 0..count {
             list.push(T::read(self)?);
+            if let Some(limits) = &mut self.request {
+                limits.longest_name = name;
+            }
         }
         Ok(list)
+    }
+
+    /// Gives the length of the name that the items are under.
+    fn admit_items(&mut self, count: usize) -> Result<usize, Malformed> {
+        let Some(limits) = &mut self.request else { return Ok(0) };
+        limits.items_left = limits.items_left.checked_sub(count).ok_or(Problem::ManyItems)?;
+        let name = limits.longest_name;
+        if name > USUAL_NAME_BYTES {
+            self.spend(count.saturating_mul(name)).map_err(|_| Problem::ManyUnderLongName)?;
+        }
+        Ok(name)
     }
 
     #[inline]
@@ -188,6 +220,8 @@ pub(super) enum Problem {
     Varint,
     LongString,
     OverBudget,
+    ManyItems,
+    ManyUnderLongName,
 }
 
 impl Malformed {
@@ -217,6 +251,13 @@ impl fmt::Display for Malformed {
             Problem::OverBudget => {
                 "would take more memory than the limit of 16 MiB plus four times the message's \
                  size, and of 32 MiB for any request; send fewer items at a time"
+            }
+            Problem::ManyItems => {
+                "takes the request's lists over the limit of 250000 items; send fewer at a time"
+            }
+            Problem::ManyUnderLongName => {
+                "has too many items for a name of over 255 bytes, which counts towards the \
+                 request's memory once for each; send fewer at a time, or use a shorter name"
             }
         })
     }

@@ -10,7 +10,6 @@ mod into_field;
 mod types;
 
 pub use crate::api_key::Visitor;
-pub(crate) use decoder::MAX_REQUEST_BUDGET;
 pub use decoder::{Decoder, Malformed};
 pub use encoder::{Encoder, TaggedFields};
 pub use into_field::IntoField;

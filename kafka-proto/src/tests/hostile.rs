@@ -4,10 +4,12 @@ use bytes::{BufMut, Bytes, BytesMut};
 
 use super::{Sample, Source};
 use crate::frame::{self, RequestHeader};
+use crate::messages::consumer_protocol::Subscription;
 use crate::messages::{
-    ApiVersionsRequest, DescribeGroupsRequest, MetadataRequest, MetadataResponse,
+    ApiVersionsRequest, DescribeGroupsRequest, FetchRequest, MetadataRequest, MetadataResponse,
+    OffsetCommitRequest, fetch, offset_commit,
 };
-use crate::{ApiKey, Message};
+use crate::{ApiKey, Message, Str};
 
 /// Cut short, a message is refused. Otherwise damaged, it is refused or read as some message that
 /// can be written again. It never causes a panic.
@@ -73,39 +75,57 @@ fn count_without_the_bytes_to_back_it_is_refused() {
 }
 
 #[test]
-fn small_request_cannot_swell_into_a_large_one() {
-    // Each empty name is one byte here, and 24 in memory.
-    let mut bytes = BytesMut::from(&[0x81, 0x80, 0x40][..]);
-    bytes.put_bytes(1, 1 << 20);
-    bytes.put_slice(&[0, 0]);
+fn small_message_cannot_swell_into_a_large_one() {
+    // Each empty name is two bytes here, and 24 in memory.
+    let mut bytes = BytesMut::from(&(4_i32 << 20).to_be_bytes()[..]);
+    bytes.put_bytes(0, 8 << 20);
     assert_eq!(
-        complaint::<DescribeGroupsRequest>(&bytes, 5),
-        "malformed DescribeGroupsRequest v5: field `groups` would take more memory than the \
-         limit of 16 MiB plus four times the message's size, and of 32 MiB for any request; send \
-         fewer items at a time"
+        complaint::<Subscription>(&bytes, 0),
+        "malformed Subscription v0: field `topics` would take more memory than the limit of 16 \
+         MiB plus four times the message's size, and of 32 MiB for any request; send fewer items \
+         at a time"
     );
 }
 
 #[test]
 fn large_request_has_no_more_than_32_mib() {
-    // Bytes after the last field are skipped, but they count towards the message's size.
-    let request = |names: usize| {
-        let mut bytes = vec![0; 40 << 20];
-        bytes[..4].copy_from_slice(&(names as i32).to_be_bytes());
-        DescribeGroupsRequest::decode(&bytes.into(), 0).map(|request| request.groups.len())
+    let request = |names| {
+        let groups = vec![Str::from("g".repeat(32_000)); names];
+        DescribeGroupsRequest::default().groups(groups).to_bytes(0).unwrap()
     };
-    let most = (32 << 20) / size_of::<crate::Str>();
-    assert_eq!(request(most), Ok(most));
-    assert!(request(most + 1).unwrap_err().to_string().contains("32 MiB for any request"));
+    assert!(DescribeGroupsRequest::decode(&request(1000), 0).is_ok());
+    assert!(complaint::<DescribeGroupsRequest>(&request(1050), 0).contains("32 MiB for any"));
+}
+
+fn fetch(topics: &[(&str, usize)]) -> Bytes {
+    let topics = topics.iter().map(|&(name, count)| {
+        let partitions = vec![fetch::RequestPartition::default(); count];
+        fetch::RequestTopic::default().topic(name).partitions(partitions)
+    });
+    FetchRequest::default().topics(topics).to_bytes(4).unwrap()
 }
 
 #[test]
-fn fetch_of_half_a_million_partitions_fits_the_memory_budget() {
-    use crate::messages::fetch::{FetchRequest, RequestPartition, RequestTopic};
+fn request_has_no_more_than_250_000_items_in_all_its_lists() {
+    let longest = "t".repeat(249);
+    assert!(FetchRequest::decode(&fetch(&[(&longest, 200_000), ("u", 49_998)]), 4).is_ok());
+    assert_eq!(
+        complaint::<FetchRequest>(&fetch(&[("t", 200_000), ("u", 49_999)]), 4),
+        "malformed FetchRequest v4: field `partitions` takes the request's lists over the limit \
+         of 250000 items; send fewer at a time"
+    );
+}
 
-    let topic = RequestTopic::default().partitions(vec![RequestPartition::default(); 500_000]);
-    let request = FetchRequest::default().topics([topic]);
-    assert!(FetchRequest::decode(&request.to_bytes(12).unwrap(), 12) == Ok(request));
+#[test]
+fn long_name_is_charged_for_each_item_under_it_and_for_no_other() {
+    let long = "t".repeat(32_000);
+    assert!(FetchRequest::decode(&fetch(&[(&long, 100), ("u", 1000)]), 4).is_ok());
+    assert!(complaint::<FetchRequest>(&fetch(&[(&long, 1000)]), 4).contains("a shorter name"));
+
+    let partitions = vec![offset_commit::RequestPartition::default(); 1000];
+    let topic = offset_commit::RequestTopic::default().name("t").partitions(partitions);
+    let commit = OffsetCommitRequest::default().group_id(long).topics([topic]).to_bytes(8).unwrap();
+    assert!(complaint::<OffsetCommitRequest>(&commit, 8).contains("a shorter name"));
 }
 
 #[test]
