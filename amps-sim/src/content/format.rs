@@ -1,5 +1,6 @@
 //! Reads and writes message bodies.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::de::{MapAccess, SeqAccess, Visitor};
@@ -54,9 +55,11 @@ impl Format {
 /// A tag that repeats, as in a FIX repeating group, becomes an array.
 fn read_pairs(body: &str) -> Value {
     let mut fields: Vec<(String, Value)> = Vec::new();
+    let mut places = HashMap::new();
     for (name, text) in body.split(FIELD_SEPARATOR).filter_map(|pair| pair.split_once('=')) {
         let value = Value::Text(text.to_owned());
-        match fields.iter_mut().find(|(found, _)| found == name) {
+        let place = *places.entry(name).or_insert(fields.len());
+        match fields.get_mut(place) {
             Some((_, Value::Array(values))) => values.push(value),
             Some((_, first)) => *first = Value::Array(vec![first.clone(), value]),
             None => fields.push((name.to_owned(), value)),

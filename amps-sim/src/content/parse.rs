@@ -1,5 +1,6 @@
 //! The grammar of filters, projections, groupings and sort orders.
 
+use std::cell::Cell;
 use std::cmp::Ordering;
 
 use nom::Parser;
@@ -10,7 +11,7 @@ use nom::combinator::{cut, map_opt, opt, recognize, value, verify};
 use nom::error::{Error, ErrorKind};
 use nom::multi::{many0, many1, separated_list0, separated_list1};
 use nom::sequence::{delimited, preceded, terminated};
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
 use super::expr::{Aggregate, Function, Operator, Relation};
 use super::value::Number;
@@ -19,17 +20,34 @@ use super::{Expr, Path, Projected, SortKey, Value};
 /// The most levels of brackets, calls, `NOT` and minus signs, and the most steps in a path.
 pub(super) const MAX_NESTING: usize = 64;
 const MAX_TEXT_BYTES: usize = 1 << 20;
+/// A pattern of a few bytes can compile to megabytes. Each is charged the least of these sizes
+/// that it fits.
+const PATTERN_SIZES: [usize; 3] = [16 << 10, 512 << 10, 16 << 20];
+const MAX_PATTERNS_BYTES: usize = 64 << 20;
+
+// How a failure says which limit it met.
+const TOO_DEEP: ErrorKind = ErrorKind::TooLarge;
+const LARGE_PATTERNS: ErrorKind = ErrorKind::Count;
 
 type Parsed<'a, T> = nom::IResult<&'a str, T>;
 
-/// Text that is not what the grammar allows.
+/// Text that is not what the grammar allows, or is over a limit.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("it cannot be read from {0:?} on")]
-pub(crate) struct SyntaxError(String);
+pub(crate) enum SyntaxError {
+    #[error("it cannot be read from {0:?} on")]
+    At(String),
+    #[error("it is longer than the limit of 1 MiB")]
+    TooLong,
+    #[error("it is nested deeper than the limit of {MAX_NESTING} levels")]
+    TooDeep,
+    #[error("its LIKE patterns compile to more than the limit of 16 MiB each, or 64 MiB in all")]
+    LargePatterns,
+}
 
 impl Expr {
     pub(crate) fn parse_filter(text: &str) -> Result<Self, SyntaxError> {
-        whole(text, |input| Scope { depth: 0, aggregates: false }.or(input))
+        let pattern_bytes = &Cell::new(0);
+        whole(text, |input| Scope { depth: 0, aggregates: false, pattern_bytes }.or(input))
     }
 }
 
@@ -45,7 +63,8 @@ impl Path {
 
 impl Projected {
     pub(crate) fn parse_list(text: &str) -> Result<Vec<Self>, SyntaxError> {
-        let expr = |input| Scope { depth: 0, aggregates: true }.or(input);
+        let pattern_bytes = &Cell::new(0);
+        let expr = |input| Scope { depth: 0, aggregates: true, pattern_bytes }.or(input);
         let item = map_opt((expr, opt(preceded(keyword("AS"), path))), |(expr, name)| {
             match (&expr, name) {
                 (_, Some(name)) => Some(Self { expr, name }),
@@ -76,13 +95,20 @@ fn whole<'a, T>(
     text: &'a str,
     mut parser: impl Parser<&'a str, Output = T, Error = Error<&'a str>>,
 ) -> Result<T, SyntaxError> {
-    let rest = match (text.len() <= MAX_TEXT_BYTES).then(|| parser.parse(text)) {
-        Some(Ok((rest, parsed))) if rest.trim().is_empty() => return Ok(parsed),
-        Some(Ok((rest, _))) => rest,
-        Some(Err(nom::Err::Error(error) | nom::Err::Failure(error))) => error.input,
-        Some(Err(nom::Err::Incomplete(_))) | None => text,
+    if text.len() > MAX_TEXT_BYTES {
+        return Err(SyntaxError::TooLong);
+    }
+    let rest = match parser.parse(text) {
+        Ok((rest, parsed)) if rest.trim().is_empty() => return Ok(parsed),
+        Ok((rest, _)) => rest,
+        Err(nom::Err::Error(error) | nom::Err::Failure(error)) => match error.code {
+            TOO_DEEP => return Err(SyntaxError::TooDeep),
+            LARGE_PATTERNS => return Err(SyntaxError::LargePatterns),
+            _ => error.input,
+        },
+        Err(nom::Err::Incomplete(_)) => text,
     };
-    Err(SyntaxError(rest.trim_start().chars().take(24).collect()))
+    Err(SyntaxError::At(rest.trim_start().chars().take(24).collect()))
 }
 
 fn list<'a, T>(
@@ -97,20 +123,22 @@ fn refuse<T>(input: &str) -> Parsed<'_, T> {
 
 /// Where in an expression the parser is.
 #[derive(Clone, Copy)]
-struct Scope {
+struct Scope<'s> {
     depth: usize,
     /// Aggregates exist only in projections, and do not nest.
     aggregates: bool,
+    /// What the whole expression's patterns have been charged so far.
+    pattern_bytes: &'s Cell<usize>,
 }
 
-impl Scope {
+impl Scope<'_> {
     /// Parses one level further in. A failure there is final, which keeps parsing linear.
     fn nested<'a, T>(
         self,
         rule: fn(Self, &'a str) -> Parsed<'a, T>,
     ) -> impl Fn(&'a str) -> Parsed<'a, T> {
         move |input| match self.depth {
-            MAX_NESTING.. => refuse(input),
+            MAX_NESTING.. => Err(nom::Err::Failure(Error::new(input, TOO_DEEP))),
             depth => cut(|input| rule(Self { depth: depth + 1, ..self }, input)).parse(input),
         }
     }
@@ -157,13 +185,25 @@ impl Scope {
             }
             (None, "LIKE") => {
                 let pattern = alt((raw_string.map(regex::escape), string));
-                let (rest, pattern) =
-                    cut(map_opt(pattern, |pattern| Regex::new(&pattern).ok())).parse(rest)?;
-                (rest, Expr::Like(Box::new(subject), pattern))
+                let (after, pattern) = cut(pattern).parse(rest)?;
+                let failure = |kind| nom::Err::Failure(Error::new(rest, kind));
+                (after, Expr::Like(Box::new(subject), self.compile(&pattern).map_err(failure)?))
             }
             _ => return Ok((after_subject, subject)),
         };
         Ok((rest, if not.is_some() { Expr::Not(Box::new(test)) } else { test }))
+    }
+
+    fn compile(self, pattern: &str) -> Result<Regex, ErrorKind> {
+        let spent = self.pattern_bytes.get();
+        for size in PATTERN_SIZES.into_iter().filter(|size| spent + size <= MAX_PATTERNS_BYTES) {
+            self.pattern_bytes.set(spent + size);
+            match RegexBuilder::new(pattern).size_limit(size).build() {
+                Err(regex::Error::CompiledTooBig(_)) => {}
+                built => return built.map_err(|_| ErrorKind::Verify),
+            }
+        }
+        Err(LARGE_PATTERNS)
     }
 
     fn sum(self, input: &str) -> Parsed<'_, Expr> {

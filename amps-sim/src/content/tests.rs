@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::parse::MAX_NESTING;
+use super::parse::{MAX_NESTING, SyntaxError};
 use super::*;
 
 const ORDER: &str = r#"{"id":7,"big":18446744073709551615,"sym":"IBM","px":2.5,"qty":"40","note":"","none":null,
@@ -204,10 +204,22 @@ fn nesting_is_bounded_but_length_is_not() {
         let nested =
             |depth| Expr::parse_filter(&format!("{}1{}", open.repeat(depth), close.repeat(depth)));
         assert!(nested(MAX_NESTING).is_ok(), "{open}");
-        assert!(nested(MAX_NESTING + 1).is_err() && nested(100_000).is_err(), "{open}");
+        for depth in [MAX_NESTING + 1, 100_000] {
+            assert_eq!(nested(depth).unwrap_err(), SyntaxError::TooDeep, "{open}");
+        }
     }
     assert!(passes(&format!("0{} = 20000", "+1".repeat(20_000)), &Value::Null));
     assert!(passes(&format!("{}1=1", "1=2 OR ".repeat(20_000)), &Value::Null));
+}
+
+#[test]
+fn length_and_patterns_are_limited() {
+    let likes = |count| Expr::parse_filter(&format!("{}1", "/a LIKE 'b' OR ".repeat(count)));
+    assert!(likes(4096).is_ok());
+    assert_eq!(likes(4097).unwrap_err(), SyntaxError::LargePatterns);
+    assert_eq!(likes(100_000).unwrap_err(), SyntaxError::TooLong);
+    let enormous = Expr::parse_filter("/a LIKE '((a{1000}){1000}){1000}'");
+    assert_eq!(enormous.unwrap_err(), SyntaxError::LargePatterns);
 }
 
 #[test]
