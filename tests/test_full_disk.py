@@ -1,14 +1,8 @@
-"""The broker on a disk that is really full.
-
-The disk is a small tmpfs, where touching a hole in a mapped file is a SIGBUS once it is full. It is
-mounted in a namespace of its own, which needs no privileges and goes when its process does.
-"""
+"""The broker on a disk that is really full."""
 
 import contextlib
-import errno
 import os
 import sys
-from pathlib import Path
 
 import pytest
 from confluent_kafka import KafkaError, Producer, TopicPartition
@@ -16,6 +10,7 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 
 from harness import consume, create_topic, wait_until
 from harness.clients import produce
+from harness.disk import fill, small_disk
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" and not os.environ.get("CI"), reason="needs Linux's namespaces"
@@ -26,24 +21,7 @@ SETTINGS = {"index.interval.bytes": 1}
 
 @pytest.fixture
 def disk(processes):
-    mount_point = processes.new_directory("disk")
-    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    script = 'mount -t tmpfs -o size=9m tmpfs "$0" && echo mounted && exec sleep 600'
-    holder = processes.start(
-        "disk", ["unshare", "--mount", *as_root, "sh", "-c", script, mount_point]
-    )
-    holder.wait_until(lambda: holder.stdout, "a tmpfs was mounted in a new namespace")
-    return Path(f"/proc/{holder.pid}/root{mount_point}")
-
-
-def fill(disk):
-    with open(disk / "ballast", "ab", buffering=0) as ballast:
-        try:
-            while True:
-                ballast.write(bytes(4096))
-        except OSError as error:
-            if error.errno != errno.ENOSPC:
-                raise
+    return small_disk(processes, 9)
 
 
 def value(offset):

@@ -8,7 +8,8 @@ import shutil
 import signal
 import sys
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from harness import Processes
@@ -37,6 +38,19 @@ def length(text: str) -> float:
     return number
 
 
+@contextmanager
+def standard_error_to(path: Path) -> Iterator[None]:
+    """That is where librdkafka logs, without asking Python."""
+    usual = os.dup(2)
+    with path.open("wb") as file:
+        os.dup2(file.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(usual, 2)
+        os.close(usual)
+
+
 def judge(directory: Path) -> bool:
     verdict = check(History(directory / HISTORY))
     print(verdict)
@@ -48,7 +62,7 @@ def run(seed: int, seconds: float, keep: Path | None) -> bool:
         keep.mkdir(parents=True)
     directory = (keep or Path(tempfile.mkdtemp(prefix="amphour-torture-"))).resolve()
     print(f"seed {seed}, {seconds:.0f} s, in {directory}", flush=True)
-    with Processes(directory) as processes:
+    with standard_error_to(directory / "clients.log"), Processes(directory) as processes:
         with closing(Recorder(directory / HISTORY)) as recorder:
             system = System(processes, recorder, seed, seconds)
             Campaign(system, recorder, seed).run(seconds)

@@ -9,7 +9,7 @@ from torture.workloads.groups import CLASSIC, COOPERATIVE, KIP_848, Committer, C
 from torture.workloads.readers import Tail
 from torture.workloads.writers import IdempotentWriter, TransactionalWriter
 
-__all__ = ["LAST_READER", "PLAIN", "Context", "Stage", "Workload", "read_back", "set_up"]
+__all__ = ["BOOKMARK", "LAST_READER", "Context", "Stage", "Workload", "read_back", "set_up"]
 
 PLAIN = "plain"
 BOOKMARK = "amps.bookmark"

@@ -63,7 +63,7 @@ class Workload(ABC):
             "reconnect.backoff.max.ms": 300,
             # After bootstrapping anew, librdkafka 2.16 never sends its next TxnOffsetCommit.
             "metadata.recovery.strategy": "none",
-            "log_level": 0,
+            "log_level": 4,
         }
 
 
