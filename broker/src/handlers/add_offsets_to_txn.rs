@@ -5,6 +5,7 @@ use kafka_proto::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 use kafka_proto::record::Producer;
 
 use super::Context;
+use crate::access::Operation;
 use crate::transactions::{OFFSETS_TOPIC, Partitions, Protocol, code_for};
 
 pub(super) async fn handle(
@@ -16,6 +17,8 @@ pub(super) async fn handle(
 }
 
 async fn add(cx: &Context<'_>, request: &AddOffsetsToTxnRequest) -> Result<bool, ErrorCode> {
+    cx.access().transaction(Operation::Write, &request.transactional_id)?;
+    cx.access().group(Operation::Read, &request.group_id)?;
     let producer = Producer { id: request.producer_id, epoch: request.producer_epoch };
     let index = cx.broker.offsets_partition_for(&request.group_id).await?;
     let added = Partitions::from_iter([(OFFSETS_TOPIC.into(), index)]);

@@ -9,6 +9,7 @@ use kafka_proto::record::Producer;
 use kafka_proto::{ErrorCode, Str};
 
 use super::Context;
+use crate::access::Operation;
 use crate::topics;
 use crate::transactions::{OFFSETS_TOPIC, Partitions, Protocol, code_for};
 
@@ -23,7 +24,13 @@ pub(super) async fn handle(
             .producer_id(request.v3_and_below_producer_id)
             .producer_epoch(request.v3_and_below_producer_epoch)
             .topics(request.v3_and_below_topics);
-        response.results_by_topic_v3_and_below = add(cx, &only).await;
+        response.results_by_topic_v3_and_below =
+            match cx.access().transaction(Operation::Write, &only.transactional_id) {
+                Ok(()) => add(cx, &only).await,
+                Err(code) => entries(&only, |_, _| code),
+            };
+    } else if let Err(code) = cx.access().cluster(Operation::ClusterAction) {
+        return response.error_code(code);
     }
     for asked in request.transactions {
         let entry = ResponseTransaction::default().topic_results(add(cx, &asked).await);
@@ -60,6 +67,9 @@ fn check(cx: &Context<'_>, topic: &str, index: i32) -> Result<(), ErrorCode> {
     // A marker is a write, which an internal topic takes only on behalf of a group.
     if topics::is_internal(topic) && (cx.version() < 4 || topic != OFFSETS_TOPIC) {
         return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+    }
+    if cx.version() < 4 {
+        cx.access().topic(Operation::Write, topic)?;
     }
     cx.broker.topics.by_name(topic)?.partition(index).map(drop)
 }

@@ -3,22 +3,23 @@
 use std::collections::HashSet;
 
 use kafka_proto::Str;
-use kafka_proto::messages::common::ResourceOutcome;
+use kafka_proto::messages::common::{ResourceOutcome, resource_type};
 use kafka_proto::messages::{AlterConfigsRequest, AlterConfigsResponse};
 
 use super::{Context, once_each};
 use crate::Refusal;
+use crate::access::Operation;
 use crate::dynamic::Resource;
 use crate::error::refuse;
 
 pub(super) async fn handle(cx: &Context<'_>, request: AlterConfigsRequest) -> AlterConfigsResponse {
     let validate_only = request.validate_only;
-    let resources = once_each(request.resources, |r| (r.resource_type, r.resource_name.clone()));
+    let resources = alterable(cx, request.resources, |r| (r.resource_type, &r.resource_name));
     cx.broker
         .blocking(move |broker| {
             AlterConfigsResponse::default().responses(resources.into_iter().map(
-                |(asked, unique)| {
-                    let altered = unique.and_then(|()| {
+                |(asked, admitted)| {
+                    let altered = admitted.and_then(|()| {
                         check_once_each(asked.configs.iter().map(|setting| &setting.name))?;
                         let resource =
                             Resource::named(broker, asked.resource_type, &asked.resource_name)?;
@@ -38,6 +39,35 @@ pub(super) async fn handle(cx: &Context<'_>, request: AlterConfigsRequest) -> Al
             ))
         })
         .await
+}
+
+/// Each resource once, and whether the client may change its settings.
+pub(super) fn alterable<T>(
+    cx: &Context<'_>,
+    resources: Vec<T>,
+    named: impl Fn(&T) -> (i8, &Str),
+) -> Vec<(T, Result<(), Refusal>)> {
+    let key = |resource: &T| (named(resource).0, named(resource).1.clone());
+    let each = once_each(resources, key).into_iter().map(|(resource, unique)| {
+        let (kind, name) = named(&resource);
+        let admitted = unique.and_then(|()| check_access(cx, Operation::AlterConfigs, kind, name));
+        (resource, admitted)
+    });
+    each.collect()
+}
+
+/// The settings of anything but a topic or a group count as the cluster's.
+pub(super) fn check_access(
+    cx: &Context<'_>,
+    operation: Operation,
+    kind: i8,
+    name: &str,
+) -> Result<(), Refusal> {
+    Ok(match kind {
+        resource_type::TOPIC => cx.access().topic(operation, name),
+        resource_type::GROUP => cx.access().group(operation, name),
+        _ => cx.access().cluster(operation),
+    }?)
 }
 
 pub(super) fn check_once_each<'a>(mut names: impl Iterator<Item = &'a Str>) -> Result<(), Refusal> {

@@ -5,6 +5,7 @@ use kafka_proto::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbea
 
 use super::Context;
 use crate::Refusal;
+use crate::access::Operation;
 use crate::groups::check_heartbeat;
 
 pub(super) async fn handle(
@@ -21,11 +22,14 @@ async fn beat(
     cx: &Context<'_>,
     request: ConsumerGroupHeartbeatRequest,
 ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+    cx.access().group(Operation::Read, &request.group_id)?;
+    for name in request.subscribed_topic_names.iter().flatten() {
+        cx.access().topic(Operation::Describe, name)?;
+    }
     check_heartbeat(&request, cx.version())?;
     let (broker, id, caller) = (cx.broker, request.group_id.clone(), cx.caller());
     let pace = broker.pace_of(&id);
-    let beat = broker.in_group(&id, |groups, step| {
-        groups.consumer_heartbeat(step, &**broker, &caller, pace, request)
-    });
+    let beat = broker
+        .in_group(&id, |groups, step| groups.consumer_heartbeat(step, cx, &caller, pace, request));
     beat.await?
 }

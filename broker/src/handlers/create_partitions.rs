@@ -1,13 +1,12 @@
 //! CreatePartitions (key 37).
 
-use std::sync::Arc;
-
 use kafka_proto::messages::create_partitions::{RequestTopic, ResponseTopic};
 use kafka_proto::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
 use super::{Context, once_each};
+use crate::access::Operation;
 use crate::error::refuse;
-use crate::{Broker, Refusal, topics};
+use crate::{Refusal, topics};
 
 pub(super) async fn handle(
     cx: &Context<'_>,
@@ -16,7 +15,7 @@ pub(super) async fn handle(
     let mut response = CreatePartitionsResponse::default();
     for (topic, mut outcome) in once_each(request.topics, |topic| topic.name.clone()) {
         if outcome.is_ok() {
-            outcome = grow(cx.broker, &topic, request.validate_only).await;
+            outcome = grow(cx, &topic, request.validate_only).await;
         }
         let entry = ResponseTopic::default().name(topic.name);
         response.results.push(match outcome {
@@ -27,11 +26,9 @@ pub(super) async fn handle(
     response
 }
 
-async fn grow(
-    broker: &Arc<Broker>,
-    asked: &RequestTopic,
-    validate_only: bool,
-) -> Result<(), Refusal> {
+async fn grow(cx: &Context<'_>, asked: &RequestTopic, validate_only: bool) -> Result<(), Refusal> {
+    cx.access().topic(Operation::Alter, &asked.name)?;
+    let broker = cx.broker;
     let topic = broker.existing_topic(&asked.name)?;
     // Their keys are placed by the partition count.
     if topics::is_internal(&asked.name) {

@@ -7,17 +7,22 @@ use kafka_proto::messages::delete_records::{
 use kafka_proto::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
 use super::Context;
+use crate::access::Operation;
 use crate::{Broker, topics};
 
 pub(super) async fn handle(
     cx: &Context<'_>,
     request: DeleteRecordsRequest,
 ) -> DeleteRecordsResponse {
+    let permitted: Vec<_> =
+        request.topics.iter().map(|t| cx.access().topic(Operation::Delete, &t.name)).collect();
+    let needs_room = permitted.iter().any(Result::is_ok);
     let answer = move |broker: &Broker| {
-        DeleteRecordsResponse::default().topics(request.topics.iter().map(|topic| {
+        let topics = request.topics.iter().zip(&permitted);
+        DeleteRecordsResponse::default().topics(topics.map(|(topic, permitted)| {
             let partitions = topic.partitions.iter().map(|asked| {
                 let entry = ResponsePartition::default().partition_index(asked.partition_index);
-                match delete(broker, &topic.name, asked) {
+                match permitted.and_then(|()| delete(broker, &topic.name, asked)) {
                     Ok(start) => entry.low_watermark(start),
                     Err(code) => entry.low_watermark(-1).error_code(code),
                 }
@@ -25,7 +30,13 @@ pub(super) async fn handle(
             ResponseTopic::default().name(topic.name.clone()).partitions(partitions)
         }))
     };
-    cx.broker.blocking(move |broker| broker.with_room(|| answer(broker))).await
+    cx.broker
+        .blocking(
+            move |broker| {
+                if needs_room { broker.with_room(|| answer(broker)) } else { answer(broker) }
+            },
+        )
+        .await
 }
 
 fn delete(broker: &Broker, name: &str, asked: &RequestPartition) -> Result<i64, ErrorCode> {

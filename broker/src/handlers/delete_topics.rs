@@ -7,6 +7,7 @@ use kafka_proto::messages::delete_topics::{RequestTopic, ResponseTopic};
 use kafka_proto::messages::{DeleteTopicsRequest, DeleteTopicsResponse};
 
 use super::{Context, once_each};
+use crate::access::Operation;
 use crate::error::refuse;
 use crate::{Refusal, Topic};
 
@@ -15,19 +16,27 @@ pub(super) async fn handle(cx: &Context<'_>, request: DeleteTopicsRequest) -> De
     let topics = named.chain(request.topics).collect();
     let mut response = DeleteTopicsResponse::default();
     for (asked, unique) in once_each(topics, |asked| (asked.name.clone(), asked.topic_id)) {
-        let entry = ResponseTopic::default().name(asked.name.clone()).topic_id(asked.topic_id);
+        let mut entry = ResponseTopic::default().name(asked.name.clone()).topic_id(asked.topic_id);
         let deleted = async {
             let topic = unique.and_then(|()| find(cx, &asked))?;
+            entry.name = Some(topic.name().into());
+            check(cx, Operation::Delete, topic.name())?;
             cx.broker.delete_topic(topic.id()).await.map(|()| topic)
         };
         response.responses.push(match deleted.await {
-            Ok(topic) => entry.name(topic.name()).topic_id(topic.id()),
+            Ok(topic) => entry.topic_id(topic.id()),
             Err(refusal) => entry.error_code(refusal.code()).error_message(refusal.message()),
         });
     }
     response
 }
 
+/// Whoever may delete in the cluster may delete any topic.
+fn check(cx: &Context<'_>, operation: Operation, name: &str) -> Result<(), ErrorCode> {
+    cx.access().quietly().cluster(Operation::Delete).or_else(|_| cx.access().topic(operation, name))
+}
+
+/// It tells nothing of a topic that the client may not describe.
 fn find(cx: &Context<'_>, asked: &RequestTopic) -> Result<Arc<Topic>, Refusal> {
     if !cx.broker.config.settings.delete_topics {
         let code = if cx.version() < 3 {
@@ -38,8 +47,16 @@ fn find(cx: &Context<'_>, asked: &RequestTopic) -> Result<Arc<Topic>, Refusal> {
         return Err(Refusal::new(code, "the broker runs with delete.topic.enable=false"));
     }
     match (&asked.name, asked.topic_id.is_zero()) {
-        (Some(name), true) => cx.broker.existing_topic(name),
-        (None, false) => Ok(cx.broker.topics.by_id(asked.topic_id)?),
+        (Some(name), true) => {
+            check(cx, Operation::Describe, name)?;
+            cx.broker.existing_topic(name)
+        }
+        (None, false) => {
+            let topic = cx.broker.topics.by_id(asked.topic_id)?;
+            check(cx, Operation::Delete, topic.name())
+                .or_else(|_| check(cx, Operation::Describe, topic.name()))?;
+            Ok(topic)
+        }
         _ => refuse!(INVALID_REQUEST, "give either the topic's name or its id"),
     }
 }

@@ -4,7 +4,7 @@ use kafka_proto::ErrorCode;
 use kafka_proto::messages::describe_cluster::{BROKERS, CONTROLLERS, ResponseBroker};
 use kafka_proto::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use super::{ALL_CLUSTER_OPERATIONS, Context};
+use super::Context;
 
 pub(super) async fn handle(
     cx: &Context<'_>,
@@ -20,7 +20,7 @@ pub(super) async fn handle(
         });
     }
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = cx.access().cluster_operations();
     }
     let (identity, address) = (&cx.broker.identity, &cx.session.advertised);
     let node = ResponseBroker::default().broker_id(identity.node_id).host(&address.host);

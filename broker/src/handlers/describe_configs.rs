@@ -3,9 +3,11 @@
 use kafka_proto::messages::describe_configs::{RequestResource, ResponseConfig, ResponseResource};
 use kafka_proto::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
+use super::alter_configs::check_access;
 use super::{Context, once_each};
+use crate::Refusal;
+use crate::access::Operation;
 use crate::dynamic::Resource;
-use crate::{Broker, Refusal};
 
 pub(super) async fn handle(
     cx: &Context<'_>,
@@ -14,7 +16,7 @@ pub(super) async fn handle(
     // A resource's settings are far longer than its name, so a repeat must not get them again.
     let resources = once_each(request.resources, |r| (r.resource_type, r.resource_name.clone()));
     let results = resources.into_iter().map(|(asked, _)| {
-        let mut entry = match describe(cx.broker, &asked) {
+        let mut entry = match describe(cx, &asked) {
             Ok(settings) => ResponseResource::default().configs(settings),
             Err(refusal) => ResponseResource::default()
                 .error_code(refusal.code())
@@ -31,9 +33,10 @@ pub(super) async fn handle(
     DescribeConfigsResponse::default().results(results)
 }
 
-fn describe(broker: &Broker, asked: &RequestResource) -> Result<Vec<ResponseConfig>, Refusal> {
-    let resource = Resource::named(broker, asked.resource_type, &asked.resource_name)?;
-    let mut settings = broker.describe_settings(&resource)?;
+fn describe(cx: &Context<'_>, asked: &RequestResource) -> Result<Vec<ResponseConfig>, Refusal> {
+    check_access(cx, Operation::DescribeConfigs, asked.resource_type, &asked.resource_name)?;
+    let resource = Resource::named(cx.broker, asked.resource_type, &asked.resource_name)?;
+    let mut settings = cx.broker.describe_settings(&resource)?;
     if let Some(keys) = asked.configuration_keys.as_ref().filter(|keys| !keys.is_empty()) {
         settings.retain(|setting| keys.contains(&setting.name));
     }

@@ -7,11 +7,15 @@ use kafka_proto::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 
 use super::Context;
 use crate::Broker;
+use crate::access::Operation;
 
 pub(super) async fn handle(
     cx: &Context<'_>,
     request: DescribeLogDirsRequest,
 ) -> DescribeLogDirsResponse {
+    if let Err(code) = cx.access().cluster(Operation::Describe) {
+        return DescribeLogDirsResponse::default().error_code(code);
+    }
     cx.broker
         .blocking(move |broker| {
             DescribeLogDirsResponse::default().results([describe(broker, &request)])

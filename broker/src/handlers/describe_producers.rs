@@ -7,6 +7,7 @@ use kafka_proto::messages::{DescribeProducersRequest, DescribeProducersResponse}
 use log_store::ActiveProducer;
 
 use super::Context;
+use crate::access::Operation;
 use crate::topics;
 
 pub(super) async fn handle(
@@ -19,8 +20,10 @@ pub(super) async fn handle(
     for mut topic in request.topics {
         topic.partition_indexes.retain(|&index| seen.insert((topic.name.clone(), index)));
         let mut entries = ResponseTopic::default().name(&topic.name);
+        let admitted = topics::check_name(&topic.name)
+            .and_then(|()| Ok(cx.access().topic(Operation::Read, &topic.name)?));
         for index in topic.partition_indexes {
-            let found = match topics::check_name(&topic.name) {
+            let found = match admitted.clone() {
                 Ok(()) => cx.broker.producers_of(&topic.name, index).await,
                 Err(refusal) => Err(refusal),
             };

@@ -8,7 +8,8 @@ use kafka_proto::messages::{
 };
 use kafka_proto::{ErrorCode, Str};
 
-use super::{ALL_TOPIC_OPERATIONS, Context};
+use super::Context;
+use crate::access::{Operation, ResourceType};
 use crate::topics;
 
 const MAX_PAGE: i32 = 2000;
@@ -26,9 +27,17 @@ pub(super) async fn handle(
             |name| ResponseTopic::default().name(name).error_code(ErrorCode::INVALID_REQUEST);
         return response.topics(named.into_iter().map(refused));
     }
-    let all = || cx.broker.topics().iter().map(|topic| topic.name().into()).collect();
-    let names = if named.is_empty() { all() } else { named };
-    let from = request.cursor.unwrap_or_default();
+    let (access, from) = (cx.access(), request.cursor.unwrap_or_default());
+    let mut names = BTreeSet::<Str>::new();
+    if named.is_empty() {
+        names.extend(super::metadata::visible(cx).map(|topic| topic.name().into()));
+    }
+    for name in named.into_iter().filter(|name| *name >= from.topic_name) {
+        match access.topic(Operation::Describe, &name) {
+            Ok(()) => _ = names.insert(name),
+            Err(code) => response.topics.push(ResponseTopic::default().name(name).error_code(code)),
+        }
+    }
 
     let mut room = request.response_partition_limit.clamp(1, MAX_PAGE) as usize;
     for name in names.range::<Str, _>(&from.topic_name..) {
@@ -41,7 +50,7 @@ pub(super) async fn handle(
         }
         let entry = ResponseTopic::default()
             .name(name.clone())
-            .topic_authorized_operations(ALL_TOPIC_OPERATIONS);
+            .topic_authorized_operations(access.operations(ResourceType::Topic, name));
         let Some(topic) = cx.broker.topic(name) else {
             response.topics.push(entry.error_code(match topics::check_name(name) {
                 Ok(()) => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,

@@ -6,9 +6,13 @@ use kafka_proto::messages::{EndTxnRequest, EndTxnResponse};
 use kafka_proto::record::{Outcome, Producer};
 
 use super::Context;
+use crate::access::Operation;
 use crate::transactions::{End, Protocol, code_for};
 
 pub(super) async fn handle(cx: &Context<'_>, request: EndTxnRequest) -> EndTxnResponse {
+    if let Err(code) = cx.access().transaction(Operation::Write, &request.transactional_id) {
+        return EndTxnResponse::default().error_code(code);
+    }
     let end = End {
         producer: Producer { id: request.producer_id, epoch: request.producer_epoch },
         outcome: if request.committed { Outcome::Commit } else { Outcome::Abort },

@@ -3,11 +3,13 @@
 //! Kafka answers the first such request with an error, and creates the coordinator's topic behind
 //! it. We create it first, which saves the client a round of retries.
 
+use kafka_proto::Str;
 use kafka_proto::messages::find_coordinator::{Coordinator, GROUP, TRANSACTION};
 use kafka_proto::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
 use super::Context;
 use crate::Refusal;
+use crate::access::Operation;
 use crate::error::refuse;
 
 pub(super) async fn handle(
@@ -26,7 +28,7 @@ pub(super) async fn handle(
     response
 }
 
-async fn find(cx: &Context<'_>, key_type: i8, key: &str) -> Coordinator {
+async fn find(cx: &Context<'_>, key_type: i8, key: &Str) -> Coordinator {
     let (entry, address) = (Coordinator::default(), &cx.session.advertised);
     match partition_for(cx, key_type, key).await {
         // A lone node leads every partition.
@@ -40,11 +42,17 @@ async fn find(cx: &Context<'_>, key_type: i8, key: &str) -> Coordinator {
     }
 }
 
-async fn partition_for(cx: &Context<'_>, key_type: i8, key: &str) -> Result<i32, Refusal> {
+async fn partition_for(cx: &Context<'_>, key_type: i8, key: &Str) -> Result<i32, Refusal> {
     let broker = cx.broker;
     match key_type {
-        GROUP => Ok(broker.offsets_partition_for(key).await?),
-        TRANSACTION => Ok(broker.transactions.coordinator.partition_for(broker, key).await?),
+        GROUP => {
+            cx.access().group(Operation::Describe, key)?;
+            Ok(broker.offsets_partition_for(key).await?)
+        }
+        TRANSACTION => {
+            cx.access().transaction(Operation::Describe, key)?;
+            Ok(broker.transactions.coordinator.partition_for(broker, key).await?)
+        }
         _ => refuse!(INVALID_REQUEST, "only groups and transactions have coordinators here"),
     }
 }

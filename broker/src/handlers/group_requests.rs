@@ -7,11 +7,9 @@ use kafka_proto::{ErrorCode, Str, TopicId};
 use tokio::sync::oneshot;
 
 use super::Context;
+use crate::access::{Operation, ResourceType};
 use crate::coordinator::Step;
 use crate::groups::{Caller, Catalog, Groups};
-
-/// Every operation that applies to a group, as a bit set: there is no access control.
-const ALL_GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 
 impl Context<'_> {
     pub(super) fn caller(&self) -> Caller {
@@ -24,17 +22,37 @@ impl Context<'_> {
         }
     }
 
+    /// Runs `work` in the group's shard, if the client may do this to the group.
+    pub(super) async fn in_group<T>(
+        &self,
+        operation: Operation,
+        group_id: &str,
+        work: impl FnOnce(&mut Groups, &mut Step<Groups>) -> T,
+    ) -> Result<T, ErrorCode> {
+        self.access().group(operation, group_id)?;
+        self.broker.in_group(group_id, work).await
+    }
+
     /// For the APIs that refuse an empty group id. Old clients could commit offsets under one, so
     /// the others take it.
     pub(super) async fn in_named_group<T>(
         &self,
+        operation: Operation,
         group_id: &str,
-        operation: impl FnOnce(&mut Groups, &mut Step<Groups>) -> T,
+        work: impl FnOnce(&mut Groups, &mut Step<Groups>) -> T,
     ) -> Result<T, ErrorCode> {
+        self.access().group(operation, group_id)?;
         if group_id.is_empty() {
             return Err(ErrorCode::INVALID_GROUP_ID);
         }
-        self.broker.in_group(group_id, operation).await
+        self.broker.in_group(group_id, work).await
+    }
+
+    pub(super) fn group_operations(&self, group_id: &str, is_asked_for: bool) -> i32 {
+        match is_asked_for {
+            true => self.access().operations(ResourceType::Group, group_id),
+            false => OPERATIONS_OMITTED,
+        }
     }
 
     /// Waits for the answer to a request that a group may have parked.
@@ -50,8 +68,26 @@ impl Context<'_> {
     }
 }
 
-pub(super) fn group_operations(is_asked_for: bool) -> i32 {
-    if is_asked_for { ALL_GROUP_OPERATIONS } else { OPERATIONS_OMITTED }
+/// A regular expression matches only the topics that the client may describe. As in Kafka, that is
+/// the client whose request finds the matches out of date, whichever member it is.
+impl Catalog for Context<'_> {
+    fn version(&self) -> u64 {
+        Catalog::version(&**self.broker) + self.access().generation()
+    }
+
+    fn find(&self, name: &str) -> Option<(TopicId, i32)> {
+        self.broker.find(name)
+    }
+
+    fn name_of(&self, id: TopicId) -> Option<Str> {
+        self.broker.name_of(id)
+    }
+
+    fn names(&self) -> Vec<Str> {
+        let (mut names, access) = (self.broker.names(), self.access().quietly());
+        names.retain(|name| access.topic(Operation::Describe, name).is_ok());
+        names
+    }
 }
 
 pub(super) fn code_of(outcome: Result<(), ErrorCode>) -> ErrorCode {
@@ -67,28 +103,39 @@ pub(super) fn distinct<T>(mut groups: Vec<T>, id: impl Fn(&T) -> &Str) -> Vec<T>
 
 /// A reply with an entry for every partition of a request, in the request's order.
 #[derive(Default)]
-pub(super) struct Outcomes(Vec<TopicOutcome>);
+pub(super) struct Outcomes {
+    topics: Vec<TopicOutcome>,
+    /// What every partition gets, if the request is denied as a whole.
+    denial: Option<ErrorCode>,
+}
 
 impl Outcomes {
-    /// Adds a topic. It gives the partitions that exist, whose outcomes are still open.
+    pub(super) fn new(permitted: Result<(), ErrorCode>) -> Self {
+        Self { topics: Vec::new(), denial: permitted.err() }
+    }
+
+    /// Adds a topic. It gives the partitions that exist and that the client may read, whose
+    /// outcomes are still open.
     pub(super) fn add<P>(
         &mut self,
-        catalog: &dyn Catalog,
+        cx: &Context<'_>,
         name: &Str,
         partitions: Vec<P>,
         index_of: impl Fn(&P) -> i32,
     ) -> Vec<(TopicId, P)> {
         let (mut topic, mut open) = (TopicOutcome::default().name(name), Vec::new());
+        let permitted = self.denial.map_or_else(|| cx.access().topic(Operation::Read, name), Err);
         for partition in partitions {
             let index = index_of(&partition);
             let mut entry = PartitionOutcome::default().partition_index(index);
-            match catalog.id_of(name, index) {
-                Some(id) => open.push((id, partition)),
-                None => entry.error_code = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            match permitted.map(|()| cx.id_of(name, index)) {
+                Ok(Some(id)) => open.push((id, partition)),
+                Ok(None) => entry.error_code = ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                Err(code) => entry.error_code = code,
             }
             topic.partitions.push(entry);
         }
-        self.0.push(topic);
+        self.topics.push(topic);
         open
     }
 
@@ -97,10 +144,10 @@ impl Outcomes {
         mut self,
         outcomes: Result<Vec<Result<(), ErrorCode>>, ErrorCode>,
     ) -> Vec<TopicOutcome> {
-        let entries = self.0.iter_mut().flat_map(|topic| &mut topic.partitions);
+        let entries = self.topics.iter_mut().flat_map(|topic| &mut topic.partitions);
         for (at, entry) in entries.filter(|entry| !entry.error_code.is_error()).enumerate() {
             entry.error_code = outcomes.as_ref().map_or_else(|&all| all, |each| code_of(each[at]));
         }
-        self.0
+        self.topics
     }
 }

@@ -4,10 +4,11 @@ use kafka_proto::messages::{HeartbeatRequest, HeartbeatResponse};
 
 use super::Context;
 use super::group_requests::code_of;
+use crate::access::Operation;
 
 pub(super) async fn handle(cx: &Context<'_>, request: HeartbeatRequest) -> HeartbeatResponse {
-    let outcome = cx.in_named_group(&request.group_id, |groups, step| {
-        groups.heartbeat(step, &**cx.broker, &request)
+    let outcome = cx.in_named_group(Operation::Read, &request.group_id, |groups, step| {
+        groups.heartbeat(step, cx, &request)
     });
     HeartbeatResponse::default().error_code(code_of(outcome.await.flatten()))
 }

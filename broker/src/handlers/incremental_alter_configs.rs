@@ -1,12 +1,14 @@
 //! IncrementalAlterConfigs (key 44). It changes some settings and leaves the rest (KIP-339).
 
+use std::collections::HashSet;
+
 use kafka_proto::messages::incremental_alter_configs::{
     APPEND, DELETE, RequestConfig, SET, SUBTRACT,
 };
 use kafka_proto::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
-use super::alter_configs::{check_once_each, outcome, required};
-use super::{Context, once_each};
+use super::Context;
+use super::alter_configs::{alterable, check_once_each, outcome, required};
 use crate::dynamic::{Resource, Values};
 use crate::error::refuse;
 use crate::{Broker, Refusal};
@@ -16,11 +18,11 @@ pub(super) async fn handle(
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
     let validate_only = request.validate_only;
-    let resources = once_each(request.resources, |r| (r.resource_type, r.resource_name.clone()));
+    let resources = alterable(cx, request.resources, |r| (r.resource_type, &r.resource_name));
     cx.broker
         .blocking(move |broker| {
-            let outcomes = resources.into_iter().map(|(asked, unique)| {
-                let altered = unique.and_then(|()| {
+            let outcomes = resources.into_iter().map(|(asked, admitted)| {
+                let altered = admitted.and_then(|()| {
                     check_once_each(asked.configs.iter().map(|setting| &setting.name))?;
                     let resource =
                         Resource::named(broker, asked.resource_type, &asked.resource_name)?;
@@ -54,12 +56,13 @@ fn apply(
         operation @ (APPEND | SUBTRACT) => {
             let given = required(name, &edit.value)?;
             let mut items = broker.list_setting(resource, values, name)?;
-            for item in given.split(',').map(str::trim) {
-                if operation == SUBTRACT {
-                    items.retain(|other| other != item);
-                } else if !items.iter().any(|other| other == item) {
-                    items.push(item.to_owned());
-                }
+            let given = given.split(',').map(str::trim);
+            if operation == SUBTRACT {
+                let unwanted: HashSet<_> = given.collect();
+                items.retain(|item| !unwanted.contains(item.as_str()));
+            } else {
+                let mut seen: HashSet<_> = items.iter().cloned().collect();
+                items.extend(given.map(str::to_owned).filter(|item| seen.insert(item.clone())));
             }
             items.join(",")
         }

@@ -6,6 +6,7 @@ use kafka_proto::messages::{InitProducerIdRequest, InitProducerIdResponse};
 use kafka_proto::record::Producer;
 
 use super::Context;
+use crate::access::Operation;
 use crate::transactions::{Init, code_for};
 
 pub(super) async fn handle(
@@ -21,6 +22,10 @@ pub(super) async fn handle(
 }
 
 async fn init(cx: &Context<'_>, request: InitProducerIdRequest) -> Result<Producer, ErrorCode> {
+    match &request.transactional_id {
+        Some(id) => cx.access().transaction(Operation::Write, id)?,
+        None => cx.access().idempotence()?,
+    }
     let held = match (request.producer_id, request.producer_epoch) {
         (-1, -1) => None,
         (-1, _) | (_, -1) => return Err(ErrorCode::INVALID_REQUEST),

@@ -5,6 +5,7 @@ use kafka_proto::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
 use super::Context;
 use super::group_requests::code_of;
+use crate::access::Operation;
 
 pub(super) async fn handle(cx: &Context<'_>, request: LeaveGroupRequest) -> LeaveGroupResponse {
     let (id, is_single) = (&request.group_id, cx.version() < 3);
@@ -12,7 +13,8 @@ pub(super) async fn handle(cx: &Context<'_>, request: LeaveGroupRequest) -> Leav
         true => vec![RequestMember::default().member_id(request.member_id)],
         false => request.members,
     };
-    let left = cx.in_named_group(id, |groups, step| groups.leave(step, &**cx.broker, id, &members));
+    let left =
+        cx.in_named_group(Operation::Read, id, |groups, step| groups.leave(step, cx, id, &members));
     let response = LeaveGroupResponse::default();
     match left.await {
         Err(code) => response.error_code(code),

@@ -6,6 +6,7 @@ use kafka_proto::messages::{ListGroupsRequest, ListGroupsResponse};
 use kafka_proto::{ErrorCode, Str};
 
 use super::Context;
+use crate::access::Operation;
 
 pub(super) async fn handle(cx: &Context<'_>, request: ListGroupsRequest) -> ListGroupsResponse {
     let (has_state, has_type) = (filter(&request.states_filter), filter(&request.types_filter));
@@ -15,6 +16,10 @@ pub(super) async fn handle(cx: &Context<'_>, request: ListGroupsRequest) -> List
             all.extend(shard?.run(|groups, _| groups.list()).await?);
         }
         all.retain(|group| has_state(&group.group_state) && has_type(&group.group_type));
+        let access = cx.access().quietly();
+        if access.cluster(Operation::Describe).is_err() {
+            all.retain(|group| access.group(Operation::Describe, &group.group_id).is_ok());
+        }
         all.sort_by(|a, b| a.group_id.cmp(&b.group_id));
         Ok(ListGroupsResponse::default().groups(all))
     };

@@ -15,6 +15,7 @@ use log_store::Upto;
 
 use super::Context;
 use crate::Broker;
+use crate::access::Operation;
 use crate::partition::Crowded;
 
 /// Why a partition has no offset to give.
@@ -29,12 +30,26 @@ impl From<ErrorCode> for Miss {
     }
 }
 
-pub(super) async fn handle(cx: &Context<'_>, request: ListOffsetsRequest) -> ListOffsetsResponse {
+pub(super) async fn handle(
+    cx: &Context<'_>,
+    mut request: ListOffsetsRequest,
+) -> ListOffsetsResponse {
+    let mut denied = Vec::new();
+    request.topics.retain(|topic| {
+        let Err(code) = cx.access().topic(Operation::Describe, &topic.name) else { return true };
+        let entry = ResponsePartition::default().error_code(code);
+        let each =
+            topic.partitions.iter().map(|p| entry.clone().partition_index(p.partition_index));
+        denied.push(ResponseTopic::default().name(&topic.name).partitions(each));
+        false
+    });
     let (request, version) = (Arc::new(request), cx.version());
     loop {
         let request = Arc::clone(&request);
         match cx.broker.blocking(move |broker| answer(broker, &request, version)).await {
-            Ok(response) => return response,
+            Ok(topics) => {
+                return ListOffsetsResponse::default().topics(topics.into_iter().chain(denied));
+            }
             Err(crowded) => crowded.eased().await,
         }
     }
@@ -44,7 +59,7 @@ fn answer(
     broker: &Broker,
     request: &ListOffsetsRequest,
     version: i16,
-) -> Result<ListOffsetsResponse, Crowded> {
+) -> Result<Vec<ResponseTopic>, Crowded> {
     let mut mentions = HashMap::<_, usize>::new();
     for topic in &request.topics {
         for asked in &topic.partitions {
@@ -70,7 +85,7 @@ fn answer(
         }
         topics.push(ResponseTopic::default().name(topic.name.clone()).partitions(partitions));
     }
-    Ok(ListOffsetsResponse::default().topics(topics))
+    Ok(topics)
 }
 
 fn look_up(

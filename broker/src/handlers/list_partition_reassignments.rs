@@ -6,10 +6,12 @@ use kafka_proto::messages::{
 };
 
 use super::Context;
+use crate::access::Operation;
 
 pub(super) async fn handle(
-    _: &Context<'_>,
+    cx: &Context<'_>,
     _: ListPartitionReassignmentsRequest,
 ) -> ListPartitionReassignmentsResponse {
-    ListPartitionReassignmentsResponse::default()
+    let code = cx.access().cluster(Operation::Describe).err().unwrap_or_default();
+    ListPartitionReassignmentsResponse::default().error_code(code)
 }

@@ -7,6 +7,7 @@ use kafka_proto::messages::{ListTransactionsRequest, ListTransactionsResponse};
 use kafka_proto::{ErrorCode, Str};
 
 use super::Context;
+use crate::access::Operation;
 use crate::pattern;
 use crate::transactions::{Status, Transaction};
 
@@ -32,6 +33,8 @@ pub(super) async fn handle(
     };
     match cx.broker.list_transactions(pick).await {
         Ok(mut found) => {
+            let access = cx.access().quietly();
+            found.retain(|e| access.transaction(Operation::Describe, &e.transactional_id).is_ok());
             // A pattern can be slow, so it is not tried under the coordinator's lock.
             found.retain(|e| pattern.as_ref().is_none_or(|p| p.is_match(&e.transactional_id)));
             found.sort_unstable_by(|a, b| a.transactional_id.cmp(&b.transactional_id));

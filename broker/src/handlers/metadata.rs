@@ -12,9 +12,12 @@ use kafka_proto::messages::metadata::{
 use kafka_proto::messages::{MetadataRequest, MetadataResponse};
 use kafka_proto::{ErrorCode, Str};
 
-use super::{ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS, Context};
+use super::Context;
+use crate::access::{Operation, ResourceType};
 use crate::topics::{self, MAX_NEW_PARTITIONS};
-use crate::{Broker, NewTopic, Topic};
+use crate::{NewTopic, Topic};
+
+const DENIED: ErrorCode = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
 
 pub(super) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> MetadataResponse {
     let broker = cx.broker;
@@ -29,23 +32,25 @@ pub(super) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> Metada
     }
     let mut topics = Vec::new();
     match request.topics.filter(|named| cx.version() > 0 || !named.is_empty()) {
-        None => topics.extend(broker.topics().iter().map(|topic| describe(topic))),
+        None => topics.extend(visible(cx).map(|topic| describe(&topic))),
         Some(named) => {
             let may_create = request.allow_auto_topic_creation && settings.auto_create_topics;
-            let mut creations =
-                if may_create { MAX_NEW_PARTITIONS / settings.num_partitions } else { 0 };
+            let mut creations = may_create.then(|| MAX_NEW_PARTITIONS / settings.num_partitions);
             let mut seen = HashSet::new();
             for wanted in named {
                 if seen.insert((wanted.topic_id, wanted.name.clone())) {
-                    topics.push(look_up(broker, wanted, &mut creations).await);
+                    topics.push(look_up(cx, wanted, creations.as_mut()).await);
                 }
             }
         }
     }
     if request.include_topic_authorized_operations {
-        topics
-            .iter_mut()
-            .for_each(|topic| topic.topic_authorized_operations = ALL_TOPIC_OPERATIONS);
+        for topic in topics.iter_mut().filter(|topic| topic.error_code != DENIED) {
+            if let Some(name) = &topic.name {
+                topic.topic_authorized_operations =
+                    cx.access().operations(ResourceType::Topic, name);
+            }
+        }
     }
 
     let (node_id, address) = (broker.identity.node_id, &cx.session.advertised);
@@ -59,18 +64,36 @@ pub(super) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> Metada
         .controller_id(node_id)
         .topics(topics);
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = ALL_CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = cx.access().cluster_operations();
     }
     response
 }
 
-async fn look_up(broker: &Arc<Broker>, wanted: RequestTopic, creations: &mut i32) -> ResponseTopic {
+/// The topics that the client may describe.
+pub(super) fn visible(cx: &Context<'_>) -> impl Iterator<Item = Arc<Topic>> {
+    let (topics, access) = (cx.broker.topics().into_iter(), cx.access().quietly());
+    topics.filter(move |topic| access.topic(Operation::Describe, topic.name()).is_ok())
+}
+
+/// `creations` counts how many more topics the request may create, if it asks for that.
+async fn look_up(
+    cx: &Context<'_>,
+    wanted: RequestTopic,
+    creations: Option<&mut i32>,
+) -> ResponseTopic {
+    let check = |name: &str| cx.access().topic(Operation::Describe, name);
     let (name, found) = match wanted.name {
         Some(name) if wanted.topic_id.is_zero() => {
-            let found = find_or_create(broker, &name, creations).await;
+            if let Err(code) = check(&name) {
+                return ResponseTopic::default().error_code(code).name(Some(name));
+            }
+            let found = find_or_create(cx, &name, creations).await;
             (Some(name), found)
         }
-        _ => (None, broker.topics.by_id(wanted.topic_id)),
+        _ => {
+            let found = cx.broker.topics.by_id(wanted.topic_id);
+            (None, found.and_then(|topic| check(topic.name()).map(|()| topic)))
+        }
     };
     match found {
         Ok(topic) => describe(&topic),
@@ -83,19 +106,23 @@ async fn look_up(broker: &Arc<Broker>, wanted: RequestTopic, creations: &mut i32
 }
 
 async fn find_or_create(
-    broker: &Arc<Broker>,
+    cx: &Context<'_>,
     name: &str,
-    creations: &mut i32,
+    creations: Option<&mut i32>,
 ) -> Result<Arc<Topic>, ErrorCode> {
+    let broker = cx.broker;
     let found = broker.topics.by_name(name);
     if found.is_ok() {
         return found;
     }
-    topics::check_name(name).map_err(|_| ErrorCode::INVALID_TOPIC_EXCEPTION)?;
-    if *creations == 0 || topics::is_internal(name) {
-        return found;
+    if creations.is_some() {
+        cx.access().topic_creation(name)?;
     }
-    *creations -= 1;
+    topics::check_name(name).map_err(|_| ErrorCode::INVALID_TOPIC_EXCEPTION)?;
+    match creations {
+        Some(left @ 1..) if !topics::is_internal(name) => *left -= 1,
+        _ => return found,
+    }
     match broker.create_topic(NewTopic::new(name)).await {
         Ok(topic) => Ok(topic),
         Err(refusal) if refusal.code() == ErrorCode::TOPIC_ALREADY_EXISTS => {

@@ -1,17 +1,22 @@
 //! One file for each API. A handler turns a request into calls on the broker, and their results
 //! into a response; decoding, encoding and version checks happen here, once.
 
+mod acl_requests;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -19,6 +24,7 @@ mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod end_txn;
 mod fetch;
 mod find_coordinator;
@@ -54,13 +60,10 @@ use kafka_proto::{ApiKey, ErrorCode, Message, Str, TopicId};
 
 pub(crate) use self::fetch::FetchSessions;
 pub(crate) use self::produce::Producing;
+use crate::access::{Access, Operation};
 use crate::connection::{Hangup, Outbox, Session};
 use crate::topics::TopicRef;
 use crate::{Broker, Refusal, Topic};
-
-/// Every operation that applies to the resource, as a bit set: there is no access control.
-const ALL_TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-const ALL_CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 /// What a handler knows besides its request.
 pub(crate) struct Context<'a> {
@@ -74,10 +77,31 @@ impl Context<'_> {
         self.header.api_version
     }
 
+    fn access(&self) -> Access<'_> {
+        Access::new(self.broker, self.session, self.header.api_key)
+    }
+
     /// A topic of a Produce or Fetch request. From v13 both go by id (KIP-516).
     fn topic(&self, name: &Str, id: &TopicId) -> Result<Arc<Topic>, ErrorCode> {
         let by = if self.version() < 13 { TopicRef::Name(name) } else { TopicRef::Id(id) };
         self.session.topics.find(&self.broker.topics, by)
+    }
+
+    /// That [`topic`](Self::topic), if the client may do this to it. A name that is denied gets
+    /// the same answer whether its topic exists or not.
+    fn topic_to(
+        &self,
+        operation: Operation,
+        name: &Str,
+        id: &TopicId,
+    ) -> Result<Arc<Topic>, ErrorCode> {
+        let found = self.topic(name, id);
+        match &found {
+            Ok(topic) => self.access().known_topic(operation, topic)?,
+            Err(_) if self.version() < 13 => self.access().topic(operation, name)?,
+            Err(_) => {}
+        }
+        found
     }
 }
 
@@ -103,14 +127,18 @@ handlers! {
     AddOffsetsToTxn => add_offsets_to_txn,
     AddPartitionsToTxn => add_partitions_to_txn,
     AlterConfigs => alter_configs,
+    AlterUserScramCredentials => alter_user_scram_credentials,
     ApiVersions => api_versions,
     ConsumerGroupDescribe => consumer_group_describe,
     ConsumerGroupHeartbeat => consumer_group_heartbeat,
+    CreateAcls => create_acls,
     CreatePartitions => create_partitions,
     CreateTopics => create_topics,
+    DeleteAcls => delete_acls,
     DeleteGroups => delete_groups,
     DeleteRecords => delete_records,
     DeleteTopics => delete_topics,
+    DescribeAcls => describe_acls,
     DescribeCluster => describe_cluster,
     DescribeConfigs => describe_configs,
     DescribeGroups => describe_groups,
@@ -118,6 +146,7 @@ handlers! {
     DescribeProducers => describe_producers,
     DescribeTopicPartitions => describe_topic_partitions,
     DescribeTransactions => describe_transactions,
+    DescribeUserScramCredentials => describe_user_scram_credentials,
     EndTxn => end_txn,
     FindCoordinator => find_coordinator,
     Heartbeat => heartbeat,

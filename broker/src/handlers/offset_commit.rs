@@ -5,13 +5,14 @@ use kafka_proto::messages::{OffsetCommitRequest, OffsetCommitResponse};
 
 use super::Context;
 use super::group_requests::Outcomes;
+use crate::access::Operation;
 use crate::groups::{Commit, Committer, NewOffset};
 
 pub(super) async fn handle(cx: &Context<'_>, request: OffsetCommitRequest) -> OffsetCommitResponse {
-    let (mut outcomes, mut offsets) = (Outcomes::default(), Vec::new());
+    let permitted = cx.access().group(Operation::Read, &request.group_id);
+    let (mut outcomes, mut offsets) = (Outcomes::new(permitted), Vec::new());
     for topic in request.topics {
-        let known =
-            outcomes.add(&**cx.broker, &topic.name, topic.partitions, |p| p.partition_index);
+        let known = outcomes.add(cx, &topic.name, topic.partitions, |p| p.partition_index);
         offsets.extend(known.into_iter().map(|(topic_id, given)| NewOffset {
             topic: topic.name.clone(),
             topic_id,
@@ -20,6 +21,9 @@ pub(super) async fn handle(cx: &Context<'_>, request: OffsetCommitRequest) -> Of
             leader_epoch: given.committed_leader_epoch,
             metadata: given.committed_metadata.unwrap_or_default(),
         }));
+    }
+    if offsets.is_empty() {
+        return OffsetCommitResponse::default().topics(outcomes.finish(Ok(Vec::new())));
     }
     let by = Committer {
         member_id: request.member_id,

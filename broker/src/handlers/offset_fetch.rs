@@ -9,6 +9,7 @@ use kafka_proto::messages::{OffsetFetchRequest, OffsetFetchResponse};
 
 use super::Context;
 use super::group_requests::distinct;
+use crate::access::Operation;
 
 pub(super) async fn handle(cx: &Context<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
     let (mut response, require_stable) = (OffsetFetchResponse::default(), request.require_stable);
@@ -35,12 +36,27 @@ async fn fetch(
     group: &RequestGroup,
     require_stable: bool,
 ) -> Result<Vec<ResponseTopic>, ErrorCode> {
-    let (broker, id) = (cx.broker, &group.group_id);
-    broker.in_group(id, |groups, _| groups.fetch(&**broker, group, require_stable)).await?
+    let fetched = cx.in_group(Operation::Describe, &group.group_id, |groups, _| {
+        groups.fetch(cx, group, require_stable)
+    });
+    let mut topics = fetched.await??;
+    // A topic that is denied gets an error if the client has named it, and is otherwise left out.
+    let is_named = group.topics.is_some();
+    let access = if is_named { cx.access() } else { cx.access().quietly() };
+    topics.retain_mut(|topic| {
+        let Err(code) = access.topic(Operation::Describe, &topic.name) else { return true };
+        topic.partitions.iter_mut().for_each(|entry| *entry = refusal(entry.partition_index, code));
+        is_named
+    });
+    Ok(topics)
 }
 
 fn refused(topic: &RequestTopic, code: ErrorCode) -> ResponseTopic {
-    let entry = ResponsePartition::default().committed_offset(-1).metadata("").error_code(code);
-    let entries = topic.partition_indexes.iter().map(|&index| entry.clone().partition_index(index));
+    let entries = topic.partition_indexes.iter().map(|&index| refusal(index, code));
     ResponseTopic::default().name(&topic.name).partitions(entries)
+}
+
+fn refusal(index: i32, code: ErrorCode) -> ResponsePartition {
+    let entry = ResponsePartition::default().partition_index(index).error_code(code);
+    entry.committed_offset(-1).metadata("")
 }

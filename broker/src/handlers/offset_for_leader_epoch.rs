@@ -8,14 +8,17 @@ use kafka_proto::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochRes
 
 use super::Context;
 use crate::Broker;
+use crate::access::Operation;
 
 pub(super) async fn handle(
     cx: &Context<'_>,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
+    let as_broker = cx.access().quietly().cluster(Operation::ClusterAction);
     OffsetForLeaderEpochResponse::default().topics(request.topics.iter().map(|topic| {
+        let permitted = as_broker.or_else(|_| cx.access().topic(Operation::Describe, &topic.topic));
         let partitions = topic.partitions.iter().map(|asked| {
-            let found = look_up(cx.broker, &topic.topic, asked);
+            let found = permitted.and_then(|()| look_up(cx.broker, &topic.topic, asked));
             found
                 .unwrap_or_else(|code| ResponsePartition::default().error_code(code))
                 .partition(asked.partition)

@@ -7,16 +7,18 @@ use kafka_proto::{ErrorCode, Str};
 
 use super::Context;
 use super::group_requests::Outcomes;
+use crate::access::Operation;
 use crate::groups::{Commit, Committer, NewOffset};
 
 pub(super) async fn handle(
     cx: &Context<'_>,
     request: TxnOffsetCommitRequest,
 ) -> TxnOffsetCommitResponse {
-    let (mut outcomes, mut offsets) = (Outcomes::default(), Vec::new());
+    let permitted = (cx.access().transaction(Operation::Write, &request.transactional_id))
+        .and_then(|()| cx.access().group(Operation::Read, &request.group_id));
+    let (mut outcomes, mut offsets) = (Outcomes::new(permitted), Vec::new());
     for topic in request.topics {
-        let known =
-            outcomes.add(&**cx.broker, &topic.name, topic.partitions, |p| p.partition_index);
+        let known = outcomes.add(cx, &topic.name, topic.partitions, |p| p.partition_index);
         offsets.extend(known.into_iter().map(|(topic_id, given)| NewOffset {
             topic: topic.name.clone(),
             topic_id,

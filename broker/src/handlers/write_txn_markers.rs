@@ -7,6 +7,7 @@ use kafka_proto::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 use kafka_proto::record::{Marker, Outcome, Producer};
 
 use super::Context;
+use crate::access::Operation;
 use crate::topics;
 
 pub(super) async fn handle(
@@ -36,6 +37,8 @@ async fn write(
     topic: &str,
     index: i32,
 ) -> Result<(), ErrorCode> {
+    let as_operator = cx.access().quietly().cluster(Operation::Alter);
+    as_operator.or_else(|_| cx.access().cluster(Operation::ClusterAction))?;
     let producer = Producer { id: asked.producer_id, epoch: asked.producer_epoch };
     if topics::is_own(topic) {
         return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);

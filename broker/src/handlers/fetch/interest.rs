@@ -11,6 +11,7 @@ use kafka_proto::{ErrorCode, Str, TopicId};
 
 use super::plan::Wanted;
 use crate::Partition;
+use crate::access::Operation;
 use crate::handlers::Context;
 use crate::partition::{KeySet, Watch};
 
@@ -26,6 +27,10 @@ pub(super) struct Interest {
     due: KeySet,
     /// Outside a session it is begun by the first wait, which a reader that is behind never needs.
     watch: Option<Watch>,
+    /// Whether the reader says that it is a broker, which needs other permissions.
+    is_replica: bool,
+    /// The generation of the ACLs under which the partitions were looked up.
+    acls_seen: u64,
 }
 
 struct Slot {
@@ -40,6 +45,22 @@ impl Interest {
         self.slots.len() == self.free.len()
     }
 
+    pub(super) fn set_replica(&mut self, cx: &Context<'_>, is_replica: bool) {
+        if std::mem::replace(&mut self.is_replica, is_replica) != is_replica {
+            self.refresh(cx);
+        }
+    }
+
+    /// Makes a change to the ACLs count, even for a fetch that was waiting when it came.
+    pub(super) fn follow_acls(&mut self, cx: &Context<'_>) {
+        if cx.broker.has_authorizer() {
+            let generation = cx.access().generation();
+            if std::mem::replace(&mut self.acls_seen, generation) != generation {
+                self.refresh(cx);
+            }
+        }
+    }
+
     /// Gives the partition's key.
     pub(super) fn add(
         &mut self,
@@ -49,7 +70,7 @@ impl Interest {
     ) -> usize {
         let key = self.free.pop().unwrap_or(self.slots.len());
         self.slots.resize_with(self.slots.len().max(key + 1), || None);
-        let wanted = Wanted { partition: find(cx, topic, &asked), asked };
+        let wanted = Wanted { partition: find(cx, self.is_replica, topic, &asked), asked };
         if let Some(watch) = &mut self.watch {
             watch.set(key, wanted.partition.as_ref().ok());
         }
@@ -85,7 +106,7 @@ impl Interest {
 
     fn find_again(&mut self, cx: &Context<'_>, key: usize) {
         let Some(Slot { topic, wanted, .. }) = &mut self.slots[key] else { return };
-        wanted.partition = find(cx, topic, &wanted.asked);
+        wanted.partition = find(cx, self.is_replica, topic, &wanted.asked);
         if let Some(watch) = &mut self.watch {
             watch.set(key, wanted.partition.as_ref().ok());
         }
@@ -156,10 +177,15 @@ impl Interest {
 
 fn find(
     cx: &Context<'_>,
-    topic: &TopicKey,
+    is_replica: bool,
+    (name, id): &TopicKey,
     asked: &RequestPartition,
 ) -> Result<Partition, ErrorCode> {
-    let topic = cx.topic(&topic.0, &topic.1)?;
+    let topic = match is_replica {
+        false => cx.topic_to(Operation::Read, name, id)?,
+        true if cx.access().cluster(Operation::ClusterAction).is_ok() => cx.topic(name, id)?,
+        true => return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
+    };
     let partition = topic.partition(asked.partition)?;
     partition.check_leader_epoch(asked.current_leader_epoch)?;
     if cx.version() < 10 && topic.config().compression_type == Some(Compression::Zstd) {

@@ -14,7 +14,7 @@ use kafka_proto::messages::{FetchRequest, FetchResponse};
 use tokio::time::Instant;
 
 use self::interest::Interest;
-use self::plan::{Answer, Plan, Source, Terms};
+use self::plan::{Answer, MAX_COPIED_BYTES, Plan, Source, Terms};
 pub(crate) use self::session::FetchSessions;
 use super::Context;
 use crate::connection::Ranges;
@@ -27,6 +27,7 @@ pub(super) async fn handle(cx: &Context<'_>, request: FetchRequest) -> (FetchRes
         read_committed: request.isolation_level == READ_COMMITTED,
         min_bytes: usize::try_from(request.min_bytes).unwrap_or(0),
         max_bytes: max_bytes.min(cx.broker.config.settings.fetch_max_bytes),
+        max_copied_bytes: if cx.broker.memory.is_plentiful() { MAX_COPIED_BYTES } else { 0 },
         version: cx.version(),
     };
     let sessions = &cx.session.fetches;
@@ -51,6 +52,7 @@ async fn gather(
     deadline: Instant,
 ) -> (Answer, Source) {
     loop {
+        interest.follow_acls(cx);
         let plan = Plan { wanted: interest.due(), terms };
         let source = plan.source();
         let answer = match source {

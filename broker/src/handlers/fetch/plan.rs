@@ -11,6 +11,8 @@ use crate::partition::Crowded;
 
 /// Below this a copy is cheaper than another system call.
 const MIN_SENDFILE_BYTES: usize = 16 << 10;
+/// A reply has no more copies than this, since they stay in memory until the client takes them.
+pub(super) const MAX_COPIED_BYTES: usize = 1 << 20;
 
 /// What is asked of one partition, and the partition.
 #[derive(Clone)]
@@ -25,6 +27,7 @@ pub(super) struct Terms {
     pub(super) read_committed: bool,
     pub(super) min_bytes: usize,
     pub(super) max_bytes: usize,
+    pub(super) max_copied_bytes: usize,
     pub(super) version: i16,
 }
 
@@ -106,10 +109,12 @@ impl Plan {
     /// Copies the small ranges in, and leaves holes for the others.
     fn answer(&self, found: Vec<Result<Located, ErrorCode>>) -> Result<Answer, Crowded> {
         let (mut entries, mut ranges) = (Vec::with_capacity(found.len()), Vec::new());
+        let mut may_copy = self.terms.max_copied_bytes;
         for (located, Wanted { asked, partition }) in found.into_iter().zip(&self.wanted) {
             let entry = match (located, partition) {
                 (Ok(Located { entry, range: Some(range), .. }), Ok(partition)) => {
-                    if range.len() < MIN_SENDFILE_BYTES {
+                    if range.len() < MIN_SENDFILE_BYTES.min(may_copy) {
+                        may_copy -= range.len();
                         match partition.reading(|| range.read())? {
                             Ok(bytes) => entry.records(Records::Bytes(bytes)),
                             Err(error) => self.failure(partition.refusal(error).code()),
@@ -175,8 +180,12 @@ impl Plan {
 
     fn failure(&self, code: ErrorCode) -> ResponsePartition {
         let mut entry = ResponsePartition::default().high_watermark(-1);
-        let unknown = [ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::UNKNOWN_TOPIC_ID];
-        entry.aborted_transactions = unknown.contains(&code).then(Vec::new);
+        let unread = [
+            ErrorCode::TOPIC_AUTHORIZATION_FAILED,
+            ErrorCode::UNKNOWN_TOPIC_ID,
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        ];
+        entry.aborted_transactions = unread.contains(&code).then(Vec::new);
         entry.error_code(match code {
             // Clients of that age do not know the code, and would not retry.
             ErrorCode::KAFKA_STORAGE_ERROR if self.terms.version < 6 => {

@@ -103,6 +103,9 @@ impl Session {
             self.refreshed = (now, version);
             self.interest.refresh(cx);
         }
+        self.interest.follow_acls(cx);
+        self.interest
+            .set_replica(cx, request.replica_id.max(request.replica_state.replica_id) >= 0);
         for asked in request.topics {
             let topic = (asked.topic, asked.topic_id);
             for asked in asked.partitions {

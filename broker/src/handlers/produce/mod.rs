@@ -23,6 +23,7 @@ use log_store::{Rejection, ValidBatch};
 use self::transactional::Unadmitted;
 use self::unpack::Unpacker;
 use super::Context;
+use crate::access::Operation;
 use crate::connection::{Hangup, Outbox};
 use crate::error::refuse;
 use crate::{Partition, Pending, Refusal, Stored, Topic, topics};
@@ -56,8 +57,10 @@ pub(super) async fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producin
         nameable: Rejection::MAX_RECORDS,
     };
     let (mut unadmitted, mut unpacker) = (Vec::new(), Unpacker::default());
+    let permitted = transactional::check_access(cx, &request);
     for (row, sent) in request.topic_data.into_iter().enumerate() {
-        let topic = cx.topic(&sent.name, &sent.topic_id);
+        let topic =
+            permitted.and_then(|()| cx.topic_to(Operation::Write, &sent.name, &sent.topic_id));
         let entries =
             sent.partition_data.iter().map(|p| ResponsePartition::default().index(p.index));
         let entries = ResponseTopic::default().topic_id(sent.topic_id).partition_responses(entries);

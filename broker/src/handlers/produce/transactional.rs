@@ -1,11 +1,14 @@
 //! The batches of a Produce request that are part of a transaction. They are queued only with the
 //! coordinator's leave, since one that no marker follows stops `read_committed` consumers for ever.
 
-use kafka_proto::record::Producer;
-use kafka_proto::{ErrorCode, Str};
+use kafka_proto::messages::ProduceRequest;
+use kafka_proto::messages::produce::RequestPartition;
+use kafka_proto::record::{BatchHeader, Producer};
+use kafka_proto::{ErrorCode, Records, Str};
 use log_store::ValidBatch;
 
 use super::{Context, Producing, Waiting};
+use crate::access::Operation;
 use crate::error::refuse;
 use crate::transactions::{Admission, Partitions, Protocol};
 use crate::{Partition, Pending, Refusal};
@@ -17,6 +20,23 @@ pub(super) struct Unadmitted {
     pub(super) index: i32,
     pub(super) partition: Partition,
     pub(super) batch: ValidBatch,
+}
+
+/// One transactional batch is enough for the whole request to need access to the transactional id.
+pub(super) fn check_access(cx: &Context<'_>, request: &ProduceRequest) -> Result<(), ErrorCode> {
+    let is_transactional = |sent: &RequestPartition| match &sent.records {
+        Records::Bytes(bytes) => {
+            BatchHeader::parse(bytes).is_ok_and(|header| header.attributes.is_transactional())
+        }
+        _ => false,
+    };
+    let mut sent = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
+    if !cx.broker.has_authorizer() || !sent.any(is_transactional) {
+        return Ok(());
+    }
+    let id = request.transactional_id.as_ref();
+    let id = id.ok_or(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)?;
+    cx.access().transaction(Operation::Write, id)
 }
 
 /// Queues or refuses each of the batches. The connection's next request waits for this, which
