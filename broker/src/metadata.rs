@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use crate::Refusal;
 
 /// The log's topic. No client can see it, or make a topic of this name.
-pub(crate) const TOPIC: &str = "__amphour_metadata";
+pub(crate) const TOPIC: &str = log_store::PRIVATE_TOPIC;
 
 /// A small, durable map from text to bytes.
 ///

@@ -110,7 +110,7 @@ pub use log::{
 pub use name::LogName;
 pub use platform;
 pub use producers::{AbortedTransaction, ActiveProducer};
-pub use store::{Commit, Maintenance, Store, StoreOptions};
+pub use store::{Commit, Maintenance, PRIVATE_TOPIC, Store, StoreOptions};
 pub use validate::{Rejection, ValidBatch};
 
 /// A record's place in its log. Offsets count up from 0, and are signed as Kafka's are.

@@ -50,6 +50,12 @@ pub trait FileSystem: Debug + Send + Sync {
     /// How many files and sockets the process may have open.
     fn descriptor_limit(&self) -> u64;
 
+    /// Lets only their owner use a directory and its files, and the files that are made in it from
+    /// now on. A file system that has no other users does nothing.
+    fn make_private(&self, _dir: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Syncs files and directories, faster than one by one if they are many.
     fn sync_many(&self, paths: &[PathBuf]) -> io::Result<()> {
         portable::sync_each(self, paths)

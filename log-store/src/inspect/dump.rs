@@ -21,6 +21,7 @@ use crate::log_dir::{
 use crate::producers::snapshot;
 use crate::segment::Located;
 use crate::segment::entries::{Entry, OffsetEntry, TimeEntry};
+use crate::store::holds_secrets;
 use crate::{AbortedTransaction, Error, Offset, Position, metadata};
 
 /// What [`Inspector::dump`] prints.
@@ -138,6 +139,8 @@ impl Dump<'_> {
         let Inspector { fs, progress, .. } = self.inspector;
         let segment = SegmentFile::open(&**fs, path)?;
         let dir = path.parent().unwrap_or(path);
+        let is_private =
+            std::path::absolute(path).is_ok_and(|path| path.parent().is_some_and(holds_secrets));
         let index = IndexFile::of_segment(&**fs, dir, segment.base)?;
         let mut walk = Walk::new(&segment, Bounds { indexed: &index.entries, ..Bounds::default() });
         let (wanted, mut scratch) = (&self.options.offsets, Vec::new());
@@ -160,7 +163,7 @@ impl Dump<'_> {
                     match walk.batch(&at)?.records(&mut scratch) {
                         Ok(records) => (records.flatten())
                             .filter(|record| wanted.contains(&record.offset))
-                            .try_for_each(|record| self.record(&record))?,
+                            .try_for_each(|record| self.record(&record, is_private))?,
                         Err(error) => self.damage(from, error)?,
                     }
                 }
@@ -201,13 +204,17 @@ impl Dump<'_> {
         }
     }
 
-    fn record(&mut self, record: &Record<'_>) -> io::Result<()> {
+    fn record(&mut self, record: &Record<'_>, is_private: bool) -> io::Result<()> {
         let Record { offset, timestamp, key, value, headers, .. } = *record;
         write!(self.out, "  record offset={offset} time={timestamp} key={}", Quoted(key))?;
         for header in headers.iter() {
             write!(self.out, " header={}:{}", Quoted(Some(header.key)), Quoted(header.value))?;
         }
-        writeln!(self.out, " value={}", Quoted(value))
+        let is_topic = key.is_some_and(|key| key.starts_with(b"topics/"));
+        match value {
+            Some(_) if is_private && !is_topic => writeln!(self.out, " value=hidden"),
+            _ => writeln!(self.out, " value={}", Quoted(value)),
+        }
     }
 
     fn index<E: Entry>(&mut self, path: &Path, line: impl Fn(E) -> String) -> Printed {

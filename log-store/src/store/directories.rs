@@ -34,7 +34,9 @@ pub(super) fn tidy(fs: &dyn FileSystem, root: &Path) -> Result<Vec<LogName>> {
         if deleted_log.is_some_and(|(log, _)| log.parse::<LogName>().is_ok()) {
             let path = root.join(name);
             best_effort(fs.remove_dir_all(&path).doing("remove", &path));
+            continue;
         }
+        keep_secrets(fs, &root.join(name));
         logs.extend(name.parse().ok().filter(|log: &LogName| log.topic() != KAFKA_METADATA_TOPIC));
     }
     logs.sort_unstable();
@@ -159,6 +161,30 @@ impl Store {
     }
 }
 
+/// The topic of the log in which a broker keeps its settings and passwords. Only their owner can
+/// read its files, and a dump does not print what may be secret.
+#[doc(hidden)]
+pub const PRIVATE_TOPIC: &str = "__amphour_metadata";
+
+/// Whether `dir` is that log's directory, also under the name of one that is being made or removed.
+pub(crate) fn holds_secrets(dir: &Path) -> bool {
+    let name = dir.file_name().and_then(|name| name.to_str());
+    name.and_then(|name| name.strip_prefix(PRIVATE_TOPIC))
+        .is_some_and(|rest| rest.starts_with("-0"))
+}
+
+/// A broker that shares its directory through a group, and does not own it, can only warn.
+fn keep_secrets(fs: &dyn FileSystem, dir: &Path) {
+    if holds_secrets(dir)
+        && let Err(error) = fs.make_private(dir)
+    {
+        tracing::warn!(
+            "{} holds passwords, and cannot be closed to others: {error}",
+            dir.display()
+        );
+    }
+}
+
 /// Makes each log under its name in `paths`, and then moves it, and that name, into place.
 fn build(
     data: &DataDir,
@@ -171,6 +197,7 @@ fn build(
     epochs.begin(0, 0);
     let made = in_parallel(paths, |dir| {
         fs.create_dir(dir)?;
+        keep_secrets(fs, dir);
         fs.write(&dir.join(file_name(0, LOG)), &[])?;
         // Not synced: it is made again from the batches if it is lost.
         fs.write(&dir.join(EPOCHS_FILE), &epochs.encode())?;

@@ -14,7 +14,8 @@ use std::sync::atomic::Ordering;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use platform::FileLock;
 
-pub(crate) use self::directories::KAFKA_METADATA_TOPIC;
+pub use self::directories::PRIVATE_TOPIC;
+pub(crate) use self::directories::{KAFKA_METADATA_TOPIC, holds_secrets};
 pub use self::maintenance::Maintenance;
 pub use self::options::{Commit, StoreOptions};
 use crate::checkpoint::{Checkpoints, Mark};

@@ -75,6 +75,21 @@ pub(super) fn set_lock(file: &File, locked: bool) -> Option<io::Result<()>> {
     }
 }
 
+pub(super) fn limit_unsent(socket: BorrowedFd<'_>, bytes: u32) -> Option<io::Result<()>> {
+    let (value, size) = ((&raw const bytes).cast(), size_of_val(&bytes) as libc::socklen_t);
+    // SAFETY: the descriptor is open, and the call only reads `bytes`, whose size it is told.
+    let status = unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::IPPROTO_TCP,
+            libc::TCP_NOTSENT_LOWAT,
+            value,
+            size,
+        )
+    };
+    (status == 0).then_some(Ok(()))
+}
+
 fn if_supported<T>(result: Result<T, Errno>) -> Option<io::Result<T>> {
     match result {
         Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => None,

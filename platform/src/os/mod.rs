@@ -5,7 +5,7 @@ mod linux;
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::os::fd::BorrowedFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -19,6 +19,9 @@ use crate::{DirEntry, File, FileLock, FileSystem, Mapping, Metadata, OpenMode, S
 
 /// Syncing a whole disk also waits for other programs' writes, so it pays only for many files.
 const WHOLE_DISK_SYNC_PATHS: usize = 256;
+
+/// The permissions of everybody but the owner.
+const OTHERS: u32 = 0o077;
 
 /// The result of a Linux-only call, or `None` if it is not to be had.
 macro_rules! on_linux {
@@ -54,6 +57,12 @@ pub fn thread_waits() -> Option<u64> {
 pub fn send_more(socket: BorrowedFd<'_>, bytes: &[u8]) -> io::Result<usize> {
     on_linux!(OsFileSystem::new(), send_more(socket, bytes))
         .unwrap_or_else(|| portable::send(socket, bytes))
+}
+
+/// Where it can be asked, has the kernel queue no more than `bytes` that the peer has no room for.
+#[doc(hidden)]
+pub fn limit_unsent(socket: BorrowedFd<'_>, bytes: u32) {
+    let _ = on_linux!(OsFileSystem::new(), limit_unsent(socket, bytes));
 }
 
 /// The operating system's files.
@@ -131,6 +140,11 @@ impl FileSystem for OsFileSystem {
         getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
     }
 
+    fn make_private(&self, dir: &Path) -> io::Result<()> {
+        shut_others_out(dir)?;
+        fs::read_dir(dir)?.try_for_each(|entry| shut_others_out(&entry?.path()))
+    }
+
     fn sync_many(&self, paths: &[PathBuf]) -> io::Result<()> {
         let many = paths.len() >= WHOLE_DISK_SYNC_PATHS;
         let synced = if many { on_linux!(self, sync_disks_of(paths)) } else { None };
@@ -139,12 +153,23 @@ impl FileSystem for OsFileSystem {
 }
 
 fn open(path: &Path, mode: OpenMode) -> io::Result<fs::File> {
+    let creates = matches!(mode, OpenMode::Create | OpenMode::Replace);
+    let is_private =
+        |dir: &Path| fs::metadata(dir).is_ok_and(|dir| dir.permissions().mode() & OTHERS == 0);
     fs::File::options()
         .read(true)
         .write(mode != OpenMode::Read)
-        .create(matches!(mode, OpenMode::Create | OpenMode::Replace))
+        .create(creates)
+        .mode(if creates && path.parent().is_some_and(is_private) { 0o600 } else { 0o666 })
         .truncate(mode == OpenMode::Replace)
         .open(path)
+}
+
+fn shut_others_out(path: &Path) -> io::Result<()> {
+    match fs::metadata(path)?.permissions().mode() {
+        mode if mode & OTHERS == 0 => Ok(()),
+        mode => fs::set_permissions(path, fs::Permissions::from_mode(mode & !OTHERS)),
+    }
 }
 
 #[derive(Debug)]

@@ -105,6 +105,10 @@ impl FileSystem for ScratchFileSystem {
         self.power.run(|| OS.create_dir(dir))
     }
 
+    fn make_private(&self, dir: &Path) -> io::Result<()> {
+        self.power.run(|| OS.make_private(dir))
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         self.power.run(|| {
             let mut files = self.files.lock();
