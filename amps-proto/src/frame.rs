@@ -16,7 +16,7 @@ pub enum FrameError {
     /// The length prefix is over the limit.
     #[error(
         "a frame of {length} bytes is over the limit of {limit}; check that the other end speaks \
-         the amps protocol over plain TCP"
+         the amps protocol, and write tcps:// if it wants TLS"
     )]
     TooLarge {
         /// What the prefix said.

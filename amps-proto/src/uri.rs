@@ -1,4 +1,4 @@
-//! Server addresses: `tcp://[user[:password]@]host:port/amps/<message type>[?name=value&...]`.
+//! Server addresses: `tcp[s]://[user[:password]@]host:port/amps/<message type>[?name=value&...]`.
 //!
 //! A mistyped URI can put its password in any position, so no error quotes the URI.
 
@@ -13,15 +13,9 @@ const HIDDEN: &str = "****";
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum UriError {
-    /// It does not start with `tcp://`.
-    #[error("an AMPS URI starts with tcp://, as in tcp://localhost:9007/amps/json")]
+    /// It does not start with `tcp://` or `tcps://`.
+    #[error("an AMPS URI starts with tcp:// or tcps://, as in tcp://localhost:9007/amps/json")]
     Scheme,
-    /// It starts with `tcps://`.
-    #[error(
-        "tcps:// (TLS to AMPS) is not supported yet; use a tcp:// transport of the server, or a TLS \
-         tunnel on this machine"
-    )]
-    Tls,
     /// The user or password is not properly encoded.
     #[error("the user or password is not percent-encoded UTF-8; write a literal % as %25")]
     Credentials,
@@ -144,6 +138,8 @@ impl SocketOptions {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Uri {
+    /// Whether the scheme is `tcps`, which is the same protocol inside TLS.
+    pub tls: bool,
     /// A name or an IP address, without brackets.
     pub host: String,
     /// The TCP port.
@@ -197,9 +193,9 @@ impl FromStr for Uri {
     type Err = UriError;
 
     fn from_str(text: &str) -> Result<Self, UriError> {
-        let rest = match split_scheme(text.trim_end()) {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("tcp") => rest,
-            Some((scheme, _)) if scheme.eq_ignore_ascii_case("tcps") => return Err(UriError::Tls),
+        let (tls, rest) = match split_scheme(text.trim_end()) {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("tcp") => (false, rest),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("tcps") => (true, rest),
             _ => return Err(UriError::Scheme),
         };
         // The last @, so that a password with a bare @, / or ? in it is still only a password.
@@ -232,13 +228,13 @@ impl FromStr for Uri {
             _ => percent_decode(part).map(Some).ok_or(UriError::Credentials),
         };
         let (user, password) = (decode(user)?, decode(password)?.map(Password));
-        Ok(Self { host, port, user, password, message_type, socket })
+        Ok(Self { tls, host, port, user, password, message_type, socket })
     }
 }
 
 impl fmt::Display for Uri {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("tcp://")?;
+        f.write_str(if self.tls { "tcps://" } else { "tcp://" })?;
         match (&self.user, &self.password) {
             (None, None) => {}
             (Some(user), None) => write!(f, "{user}@")?,

@@ -1,8 +1,10 @@
 //! What a simulator is told at its start, in code or in a TOML file.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
 use std::time::Duration;
 
+use security::tls::Acceptor;
 use serde::{Deserialize, Deserializer};
 
 use crate::Error;
@@ -34,6 +36,8 @@ pub struct Config {
     pub store_limit_bytes: usize,
     /// The most output that may wait for one client before it is disconnected as too slow.
     pub slow_client_bytes: usize,
+    /// Makes it speak TLS, and nothing else.
+    pub tls: Option<TlsConfig>,
 }
 
 impl Default for Config {
@@ -48,6 +52,7 @@ impl Default for Config {
             persisted_interval: Duration::from_secs(1),
             store_limit_bytes: 2 << 30,
             slow_client_bytes: 256 << 20,
+            tls: None,
         }
     }
 }
@@ -95,11 +100,19 @@ impl Config {
         self
     }
 
+    /// Makes it speak TLS.
+    #[must_use]
+    pub fn tls(mut self, tls: TlsConfig) -> Self {
+        self.tls = Some(tls);
+        self
+    }
+
     pub(crate) fn type_of<'a>(&'a self, topic: &'a TopicConfig) -> &'a str {
         topic.message_type.as_deref().unwrap_or(&self.message_type)
     }
 
     pub(crate) fn check(&self) -> Result<(), Error> {
+        self.tls.as_ref().map(TlsConfig::acceptor).transpose()?;
         let mut seen = HashSet::new();
         for topic in &self.topics {
             let problem = match seen.insert((&topic.name, self.type_of(topic))) {
@@ -146,6 +159,43 @@ impl Config {
             Some(_) => return None,
         };
         Some(problem.to_owned())
+    }
+}
+
+/// The PEM files of a simulator that speaks TLS.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TlsConfig {
+    /// Its certificate, and any that lead from there to the authority.
+    pub certificate: PathBuf,
+    /// The certificate's private key, which may be in the same file.
+    pub key: PathBuf,
+    /// If given, each client must show a certificate from one of these authorities.
+    pub client_ca: Option<PathBuf>,
+}
+
+impl TlsConfig {
+    /// Shows this certificate, and asks clients for none.
+    pub fn new(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self { certificate: certificate.into(), key: key.into(), client_ca: None }
+    }
+
+    pub(crate) fn acceptor(&self) -> Result<Acceptor, Error> {
+        let text = |path: &PathBuf| path.to_string_lossy().into_owned();
+        let acceptor = Acceptor::from_settings(&mut |key| match key {
+            "ssl.certificate.location" => Some(text(&self.certificate)),
+            "ssl.key.location" => Some(text(&self.key)),
+            "ssl.ca.location" => self.client_ca.as_ref().map(text),
+            "ssl.client.auth" => self.client_ca.as_ref().map(|_| "required".to_owned()),
+            _ => None,
+        });
+        acceptor.map_err(|error| {
+            Error::Config(match &*error.key {
+                "ssl.key.password" => "tls: the key must not be encrypted".to_owned(),
+                _ => format!("tls: {}", error.reason),
+            })
+        })
     }
 }
 

@@ -37,7 +37,7 @@ mod simulator;
 mod world;
 
 pub use amps_proto::{Bookmark, Command, Field, Message, Timestamp};
-pub use config::{Config, QueueConfig, TopicConfig};
+pub use config::{Config, QueueConfig, TlsConfig, TopicConfig};
 pub use control::control;
 pub use error::Error;
 pub use faults::{Faults, Verdict};

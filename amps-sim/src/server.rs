@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use amps_proto::{FrameBuffer, Message};
 use parking_lot::Mutex;
+use security::tls::Acceptor;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
@@ -21,6 +22,7 @@ use crate::{Error, Verdict};
 
 /// How long a connection that was cut on request waits for the client to hang up.
 const LINGER: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) type Hook = Box<dyn FnMut(&Message<'_>) -> Verdict + Send>;
 
@@ -72,6 +74,7 @@ pub(crate) struct Server {
     /// The instance's place in the world.
     pub(crate) index: usize,
     pub(crate) address: SocketAddr,
+    pub(crate) tls: Option<Acceptor>,
     pub(crate) hook: Mutex<Option<Hook>>,
     port: Mutex<Port>,
 }
@@ -88,6 +91,7 @@ impl Server {
         world: Arc<Mutex<World>>,
         index: usize,
         address: SocketAddr,
+        tls: Option<Acceptor>,
     ) -> Result<Arc<Self>, Error> {
         let bound = bind(address).and_then(|socket| Ok((socket.local_addr()?, socket)));
         let (address, socket) = bound.map_err(|cause| Error::Listen { address, cause })?;
@@ -95,6 +99,7 @@ impl Server {
             world,
             index,
             address,
+            tls,
             hook: Mutex::new(None),
             port: Mutex::new(Port::Reserved(socket)),
         }))
@@ -165,9 +170,14 @@ impl Server {
         }
     }
 
-    async fn serve(&self, mut stream: TcpStream, id: ClientId, wake: &Notify) -> io::Result<()> {
-        stream.set_nodelay(true)?;
-        let (mut reader, mut writer) = stream.split();
+    async fn serve(&self, socket: TcpStream, id: ClientId, wake: &Notify) -> io::Result<()> {
+        socket.set_nodelay(true)?;
+        let stream = match &self.tls {
+            Some(tls) => tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await??,
+            None => socket.into(),
+        };
+        let (mut reader, mut writer) = tokio::io::split(stream);
+        let mut is_flushed = true;
         let (mut frames, mut out, mut written) = (FrameBuffer::default(), Vec::new(), 0_usize);
         loop {
             // Asked afresh, since the server may have fallen silent during the last read.
@@ -201,13 +211,22 @@ impl Server {
             }
             let unwritten = &out[written..out.len().min(written.saturating_add(piece))];
             let can_read = !faults.silent && !frames.has_frame();
+            let can_write = !(faults.silent || unwritten.is_empty() && is_flushed);
+            let write = async {
+                match unwritten {
+                    [] => writer.flush().await.map(|()| 0),
+                    bytes => writer.write(bytes).await,
+                }
+            };
             tokio::select! {
                 () = wake.notified() => {}
                 count = reader.read(frames.spare()), if can_read => match count? {
                     0 => return Ok(()),
                     count => frames.filled(count),
                 },
-                count = writer.write(unwritten), if !faults.silent && !unwritten.is_empty() => {
+                count = write, if can_write => {
+                    // TLS may keep some of what it has taken.
+                    is_flushed = self.tls.is_none() || unwritten.is_empty();
                     written += count?;
                     if written == out.len() {
                         out.clear();

@@ -11,7 +11,9 @@ use crate::engine::Instance;
 use crate::faults::Cut;
 use crate::server::{Server, Thread};
 use crate::world::World;
-use crate::{ClientInfo, Config, Error, Faults, QueueStats, Received, Stats, Stored, Verdict};
+use crate::{
+    ClientInfo, Config, Error, Faults, QueueStats, Received, Stats, Stored, TlsConfig, Verdict,
+};
 
 const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
@@ -53,11 +55,12 @@ impl Simulator {
         addresses: [SocketAddr; N],
     ) -> Result<[Self; N], Error> {
         config.check()?;
+        let tls = config.tls.as_ref().map(TlsConfig::acceptor).transpose()?;
         let world = Arc::new(Mutex::new(World::new(config, N)));
         let thread = Arc::new(Thread::start(world.clone()).map_err(Error::Thread)?);
         let mut simulators = Vec::new();
         for (index, address) in addresses.into_iter().enumerate() {
-            let server = Server::bind(world.clone(), index, address)?;
+            let server = Server::bind(world.clone(), index, address, tls.clone())?;
             server.listen(&thread)?;
             simulators.push(Self { server, thread: thread.clone() });
         }
@@ -73,9 +76,10 @@ impl Simulator {
         self.server.address
     }
 
-    /// `tcp://HOST:PORT/amps/TYPE`, for the configured message type.
+    /// `tcp://HOST:PORT/amps/TYPE`, for the configured message type. With TLS it is `tcps://`.
     pub fn uri(&self) -> String {
-        format!("tcp://{}/amps/{}", self.address(), self.instance().message_type())
+        let scheme = if self.server.tls.is_some() { "tcps" } else { "tcp" };
+        format!("{scheme}://{}/amps/{}", self.address(), self.instance().message_type())
     }
 
     /// Publishes as the client `amps-sim`. See [`publish_as`](Self::publish_as).

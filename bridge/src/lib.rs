@@ -1,5 +1,6 @@
 //! AMPS connectors that write straight into partitions.
 
+mod amps;
 pub mod config;
 pub mod partitions;
 pub mod probe;

@@ -23,7 +23,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9007", value_parser = address)]
     listen: SocketAddr,
 
-    /// A TOML file that declares SOW topics, queues and users; without one, any logon is accepted
+    /// A TOML file that declares SOW topics, queues, users and TLS; without one, any logon is accepted
     /// and every topic is journaled
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -113,8 +113,11 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
 }
 
+const MAX_CONFIG_BYTES: usize = 1 << 20;
+
 fn read_config(path: &Path) -> Result<Config, Failure> {
-    let text = std::fs::read_to_string(path);
+    let text = platform::read_small_file(path, MAX_CONFIG_BYTES)
+        .and_then(|bytes| String::from_utf8(bytes).map_err(std::io::Error::other));
     let text =
         text.map_err(|error| Failure::usage(format!("cannot read {}: {error}", path.display())))?;
     Config::from_toml(&text).map_err(|error| Failure::usage(format!("{}: {error}", path.display())))

@@ -49,12 +49,21 @@ fn list_splits_only_where_a_uri_starts() {
 }
 
 #[test]
+fn the_scheme_says_whether_there_is_tls() {
+    let uris = Uri::parse_list("TCPS://u:pw@a:1/amps/json,tcp://b:2/amps").unwrap();
+    let read: Vec<_> = uris.iter().map(|uri| (uri.tls, uri.to_string())).collect();
+    assert_eq!(
+        read,
+        [(true, "tcps://u:****@a:1/amps/json".into()), (false, "tcp://b:2/amps".into())]
+    );
+}
+
+#[test]
 fn each_mistake_is_named_with_its_fix() {
     for (text, fix) in [
         ("", "starts with tcp://"),
         ("localhost:9007", "starts with tcp://"),
         ("ws://h:1/amps/json", "starts with tcp://"),
-        ("tcps://h:1/amps/json", "not supported yet"),
         ("tcp://h/amps/json", "port is missing"),
         ("tcp://h:0/amps/json", "1 to 65535"),
         ("tcp://:1/amps/json", "host is missing"),

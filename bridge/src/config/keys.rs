@@ -37,6 +37,8 @@ pub struct Key {
 pub enum Kind {
     /// Any text.
     Text,
+    /// Any text, which is never shown.
+    Secret,
     /// Items separated by commas.
     List,
     /// `true` or `false`, in any case.
@@ -61,7 +63,7 @@ pub enum Absent {
 }
 
 use Absent::{Means, Required, Unset};
-use Kind::{Choice, Class, Flag, List, Number, Text};
+use Kind::{Choice, Class, Flag, List, Number, Secret, Text};
 
 const INT_MAX: i64 = i32::MAX as i64;
 /// Up to about thirty years, which can be added to any clock.
@@ -103,6 +105,38 @@ keys! {
                 "how the client is made, for which there is one choice";
             HEARTBEAT_INTERVAL = "heartbeatInterval", Number(1, 3600), Means("5"),
                 "the seconds between heartbeats; a server that is silent for two is dropped";
+        }
+        "TLS" {
+            CA = "ssl.ca.location", Text, Unset,
+                "a PEM file of the authorities to trust, in place of the system's";
+            TRUSTSTORE = "ssl.truststore.location", Text, Unset,
+                "the same as ssl.ca.location, by Java's name";
+            TRUSTED = "ssl.truststore.certificates", Text, Unset,
+                "the authorities to trust, as PEM text";
+            TRUSTSTORE_TYPE = "ssl.truststore.type", Choice(&["PEM"]), Means("PEM"),
+                "the format of the truststore, for which there is one choice";
+            CERTIFICATE = "ssl.certificate.location", Text, Unset,
+                "a PEM file with the certificate to show to a server that asks for one";
+            PRIVATE_KEY = "ssl.key.location", Text, Unset,
+                "a PEM file with that certificate's private key";
+            KEYSTORE = "ssl.keystore.location", Text, Unset,
+                "one PEM file with both the private key and the certificate";
+            CHAIN = "ssl.keystore.certificate.chain", Text, Unset,
+                "the certificate, as PEM text";
+            KEY_TEXT = "ssl.keystore.key", Secret, Unset,
+                "the private key, as PEM text";
+            KEYSTORE_TYPE = "ssl.keystore.type", Choice(&["PEM"]), Means("PEM"),
+                "the format of the keystore, for which there is one choice";
+            KEY_PASSWORD = "ssl.key.password", Secret, Unset,
+                "the password of an encrypted private key";
+            NAME_CHECK = "ssl.endpoint.identification.algorithm", Choice(&["https", "none"]), Means("https"),
+                "whether the server's certificate must be for the host in uri (https) or not (none)";
+            VERIFICATION = "enable.ssl.certificate.verification", Flag, Means("true"),
+                "whether the server's certificate is checked at all";
+            PROTOCOLS = "ssl.enabled.protocols", List, Unset,
+                "the versions to speak, if not both TLSv1.3 and TLSv1.2";
+            CIPHER_SUITES = "ssl.cipher.suites", List, Unset,
+                "the cipher suites to offer, if not all";
         }
         "Subscription" {
             AMPS_TOPIC = "ampsTopic", Text, Required,

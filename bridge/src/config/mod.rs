@@ -16,6 +16,7 @@ mod router;
 mod secrets;
 mod settings;
 mod source;
+mod tls;
 
 pub use check::{CheckTopicSetting, Checked, Environment};
 pub use conflict::{FilesError, check_files};
@@ -32,6 +33,7 @@ pub use source::{
     BookmarkConfig, BookmarkLog, BookmarkStore, EventHeader, OnError, QueueConfig, RecordKey,
     RecordTimestamp, SourceConfig, StartBookmark, SubscribeCommand, Subscription, TopicCreation,
 };
+pub use tls::Tls;
 
 #[cfg(test)]
 mod tests;

@@ -78,6 +78,7 @@ impl<'a> Reader<'a> {
                 "the value of {}",
                 shown(self.settings.get(name).unwrap_or_default().trim())
             ),
+            false if secrets::has_private_key(found) => "a private key".to_owned(),
             false => format!("{:?}", shown(found)),
         };
         self.fail(name, format!("{quoted} {complaint}"));

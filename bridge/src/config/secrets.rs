@@ -2,18 +2,32 @@
 
 use amps_proto::Uri;
 
-use super::keys::{self, SOURCE_KEYS};
+use super::keys::{self, Kind, SOURCE_KEYS};
 use super::placeholder;
 
 pub(super) const HIDDEN: &str = "****";
 
 /// A key that this connector does not use can still hold a secret of the deployment it came from.
-const SECRET_WORDS: &[&str] =
-    &["pass", "pwd", "secret", "token", "credential", "jaas", "keystore.key", "user.info"];
+const SECRET_WORDS: &[&str] = &[
+    "pass",
+    "pwd",
+    "secret",
+    "token",
+    "credential",
+    "jaas",
+    "keystore.key",
+    "key.pem",
+    "basic.auth",
+    "user.info",
+];
 
 /// `value` without its passwords. A placeholder stays, since it only says where a secret is kept.
 pub(super) fn redact(key: &str, value: &str) -> String {
-    if key != keys::URI.name && SOURCE_KEYS.iter().any(|known| known.name == key) {
+    if has_private_key(value) {
+        return HIDDEN.to_owned();
+    }
+    let is_plain = SOURCE_KEYS.iter().any(|known| known.name == key && known.kind != Kind::Secret);
+    if is_plain && key != keys::URI.name {
         return value.to_owned();
     }
     let lowercase = key.to_ascii_lowercase();
@@ -22,6 +36,11 @@ pub(super) fn redact(key: &str, value: &str) -> String {
         return HIDDEN.to_owned();
     }
     redact_uris(value)
+}
+
+/// PEM text is easily pasted under the wrong key.
+pub(super) fn has_private_key(text: &str) -> bool {
+    text.contains("PRIVATE KEY-----")
 }
 
 /// Hides whatever stands where a URI has its password, unless that is a placeholder.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use amps_proto::Uri;
 use kafka_proto::record::Compression;
 
-use super::RegexRouter;
+use super::{RegexRouter, Tls};
 
 /// Everything that the tasks of one source connector need, already checked: no combination of
 /// these values contradicts itself.
@@ -20,6 +20,8 @@ pub struct SourceConfig {
     pub client_name: String,
     /// `uri`: the servers to try in turn. Never empty.
     pub uris: Vec<Uri>,
+    /// The `ssl.*` keys, if one of the `uris` has TLS.
+    pub tls: Option<Tls>,
     /// `ampsTopic`: a name or a regular expression.
     pub amps_topic: String,
     /// `command`.

@@ -13,7 +13,9 @@ type Found = Result<[Finding; 1], ProbeError>;
 
 impl Probe<'_> {
     pub(super) async fn heartbeats(&mut self) -> Found {
-        let mut link = Link::open(self.uri, Duration::from_secs(1), self.trace).await?;
+        let mut link =
+            Link::open(self.uri, self.config.tls.as_ref(), Duration::from_secs(1), self.trace)
+                .await?;
         let deadline = Instant::now() + PATIENCE;
         while let Some(frame) = link.next(deadline).await? {
             if let Some(reason) = frame.refusal() {

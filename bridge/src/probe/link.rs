@@ -7,11 +7,12 @@ use amps_proto::{
     Command, Event, Field, FrameBuffer, Message, ServerVersion, Session, SessionConfig,
     SessionError, Subscription, Uri,
 };
+use security::Stream;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::timeout_at;
 
 use super::{ProbeError, Trace};
+use crate::config::Tls;
 
 /// How long the server may take over something that it owes.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
@@ -50,7 +51,7 @@ impl Frame {
 }
 
 pub(super) struct Link<'a> {
-    stream: TcpStream,
+    stream: Stream,
     session: Session,
     buffer: FrameBuffer,
     early: VecDeque<Frame>,
@@ -62,11 +63,12 @@ impl<'a> Link<'a> {
     /// Connects and logs on under a name that no other client has, so that it evicts none.
     pub(super) async fn open(
         uri: &Uri,
+        tls: Option<&Tls>,
         heartbeat: Duration,
         trace: &'a mut Trace,
     ) -> Result<Self, ProbeError> {
         trace.begin_connection(uri);
-        let stream = crate::source::socket::connect(uri).await.map_err(ProbeError::Connect)?;
+        let stream = crate::amps::connect(uri, tls).await.map_err(ProbeError::Connect)?;
         let mut config =
             SessionConfig::new(format!("amphour-probe-{:016x}", fastrand::u64(..)), uri);
         config.heartbeat = heartbeat;
@@ -142,7 +144,11 @@ impl<'a> Link<'a> {
             (frame, rest) = tail.split_at(u32::from_be_bytes(*length) as usize);
             self.trace.frame('>', frame);
         }
-        let written = tokio::time::timeout(PATIENCE, self.stream.write_all(output)).await;
+        let write = async {
+            self.stream.write_all(output).await?;
+            self.stream.flush().await
+        };
+        let written = tokio::time::timeout(PATIENCE, write).await;
         written.map_err(|_| ProbeError::NoAnswer(PATIENCE))?.map_err(ProbeError::Lost)?;
         self.session.consume_output(output.len());
         Ok(())

@@ -28,7 +28,7 @@ use crate::config::{self, SourceConfig};
 #[non_exhaustive]
 pub enum ProbeError {
     /// No connection could be made.
-    #[error("cannot connect: {0}; check the host and port in uri, and that AMPS is running")]
+    #[error("cannot connect: {0}; {advice}", advice = advice(.0))]
     Connect(io::Error),
     /// The connection broke.
     #[error("the connection was lost: {0}")]
@@ -44,6 +44,13 @@ pub enum ProbeError {
     Session(#[from] SessionError),
 }
 
+fn advice(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::InvalidData => "check uri and the ssl.* keys",
+        _ => "check the host and port in uri, and that AMPS is running",
+    }
+}
+
 /// Probes the server at `uri` with `config`'s topic and filter, and adds its frames to `trace`.
 ///
 /// `watch` is the longest that it waits for live messages. It fails only if it cannot log on at all.
@@ -53,7 +60,8 @@ pub async fn probe(
     watch: Duration,
     trace: &mut Trace,
 ) -> Result<Report, ProbeError> {
-    let logon = Link::open(uri, Duration::ZERO, trace).await.map(|link| link.version);
+    let logon =
+        Link::open(uri, config.tls.as_ref(), Duration::ZERO, trace).await.map(|link| link.version);
     let version = logon.map_err(|mut error| {
         if let ProbeError::Session(SessionError::LogonRefused { reason, .. }) = &mut error {
             *reason = trace.scrub(reason);
@@ -116,7 +124,7 @@ impl Probe<'_> {
     }
 
     async fn connect(&mut self) -> Result<Link<'_>, ProbeError> {
-        Link::open(self.uri, Duration::ZERO, self.trace).await
+        Link::open(self.uri, self.config.tls.as_ref(), Duration::ZERO, self.trace).await
     }
 
     /// Sends one request on a new connection, and returns the reason if it is refused.

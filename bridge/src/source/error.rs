@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use amps_proto::{Bookmark, Field, Message, SessionError};
 
+use crate::amps::LogonFailure;
 use crate::partitions::PartitionError;
 
 const HOW_TO_RESET: &str = "stop the connector (PUT /connectors/NAME/stop), reset its offsets \
@@ -54,6 +55,12 @@ pub enum SourceError {
     /// The settings or the request make no sense.
     #[error("{0}")]
     Settings(String),
+}
+
+impl From<LogonFailure> for SourceError {
+    fn from(LogonFailure { server, cause }: LogonFailure) -> Self {
+        Self::Logon { server, cause }
+    }
 }
 
 impl SourceError {

@@ -137,7 +137,7 @@ impl AddAssign for Counters {
 
 /// Where a task reports, to whoever asks and to the log.
 #[derive(Debug)]
-pub(super) struct Report {
+pub(crate) struct Report {
     /// Names the task in the log.
     label: String,
     status: Mutex<TaskStatus>,
@@ -148,7 +148,7 @@ pub(super) struct Report {
 impl Report {
     const MAX_LOGGED: usize = 16;
 
-    pub(super) fn new(connector: &str, id: u32, guarantee: Guarantee) -> Self {
+    pub(crate) fn new(connector: &str, id: u32, guarantee: Guarantee) -> Self {
         let status = TaskStatus {
             id,
             state: TaskState::Running,
@@ -165,24 +165,24 @@ impl Report {
         Self { label, status: status.into(), logged: Mutex::default() }
     }
 
-    pub(super) fn status(&self) -> TaskStatus {
+    pub(crate) fn status(&self) -> TaskStatus {
         self.status.lock().clone()
     }
 
-    pub(super) fn update(&self, change: impl FnOnce(&mut TaskStatus)) {
+    pub(crate) fn update(&self, change: impl FnOnce(&mut TaskStatus)) {
         change(&mut self.status.lock());
     }
 
-    pub(super) fn started(&self) {
+    pub(crate) fn started(&self) {
         self.logged.lock().clear();
         self.update(|status| (status.state, status.trace) = (TaskState::Running, None));
     }
 
-    pub(super) fn connection(&self, state: ConnectionState) {
+    pub(crate) fn connection(&self, state: ConnectionState) {
         self.update(|status| status.connection = state);
     }
 
-    pub(super) fn subscribed(&self, server: &str) {
+    pub(crate) fn subscribed(&self, server: &str) {
         tracing::info!("{}: subscribed at {server}", self.label);
         self.logged.lock().clear();
         self.update(|status| {
@@ -192,7 +192,7 @@ impl Report {
     }
 
     /// Something went wrong that the task will get over. Retrying does not fill the log.
-    pub(super) fn trouble(&self, what: impl fmt::Display) {
+    pub(crate) fn trouble(&self, what: impl fmt::Display) {
         let (what, mut logged) = (what.to_string(), self.logged.lock());
         if logged.len() < Self::MAX_LOGGED && logged.insert(what.clone()) {
             tracing::warn!("{}: {what}", self.label);
@@ -200,7 +200,7 @@ impl Report {
         self.update(|status| status.last_error = Some(what));
     }
 
-    pub(super) fn possible_gap(&self, why: impl fmt::Display) {
+    pub(crate) fn possible_gap(&self, why: impl fmt::Display) {
         let what = format!("possible gap: {why}");
         tracing::warn!("{}: {what}", self.label);
         self.update(|status| {
@@ -209,7 +209,7 @@ impl Report {
         });
     }
 
-    pub(super) fn ended(&self, failure: Option<String>) {
+    pub(crate) fn ended(&self, failure: Option<String>) {
         let mut status = self.status.lock();
         match (&failure, &status.bookmark) {
             (Some(why), _) => tracing::error!("{} failed: {why}", self.label),

@@ -13,7 +13,7 @@ use amps_proto::Uri;
 
 use super::file::{MAX_KEYS, too_many_keys};
 use super::reader::Reader;
-use super::{Problems, Providers, Settings, SourceConfig, keys, secrets};
+use super::{Problems, Providers, Settings, SourceConfig, keys, secrets, tls};
 
 /// What connector settings are checked against.
 #[derive(Debug, Clone)]
@@ -149,6 +149,7 @@ fn source(reader: &mut Reader, environment: &Environment) -> SourceConfig {
         on_error: records::on_error(reader),
         heartbeat_interval: Duration::from_secs(reader.number(keys::HEARTBEAT_INTERVAL)),
         failover_rewind: Duration::from_millis(reader.number(keys::FAILOVER_REWIND)),
+        tls: tls::read(reader, &uris),
         uris,
     };
     records::warn_of_illegal_topic(reader, &config);

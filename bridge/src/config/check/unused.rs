@@ -36,9 +36,6 @@ pub(super) fn report(reader: &mut Reader) {
 fn refusal(name: &str, value: &str) -> Option<&'static str> {
     let is_utf8 = || value.replace('-', "").eq_ignore_ascii_case("utf8");
     match name {
-        "ssl.ca.location" | "ssl.certificate.location" | "ssl.key.location" => Some(
-            "TLS to AMPS is not supported yet; remove the key and use a tcp:// transport or a TLS tunnel",
-        ),
         "topic.creation.groups" => Some(
             "groups are not supported; use topic.creation.default.*, or create those topics first",
         ),

@@ -123,15 +123,8 @@ fn java_class_that_is_not_built_in_is_never_ignored() {
 fn what_is_not_supported_says_so() {
     let sink = [("connector.class", "com.crankuptheamps.kafka.AMPSKafkaSink"), ("topics", "a")];
     assert_error(&sink, "connector.class", &["sink is not supported"]);
-    for (key, value) in [
-        ("uri", "tcps://a:1/amps/json"),
-        ("ssl.ca.location", "ca.pem"),
-        ("ssl.certificate.location", "a.pem"),
-        ("ssl.key.location", "a.key"),
-        ("topic.creation.groups", "compacted"),
-    ] {
-        assert_error(&[(key, value)], key, &["not supported"]);
-    }
+    let groups = "topic.creation.groups";
+    assert_error(&[(groups, "compacted")], groups, &["not supported"]);
     assert_error(&[("key.converter.encoding", "UTF-16")], "key.converter.encoding", &["UTF-8"]);
 }
 

@@ -2,6 +2,7 @@ mod files;
 mod meanings;
 mod mistakes;
 mod placeholders;
+mod tls;
 
 use std::path::{Path, PathBuf};
 

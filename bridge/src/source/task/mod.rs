@@ -1,8 +1,6 @@
 //! A task: recover, run, and after a failed write recover again.
 
 mod checkpointer;
-mod failover;
-mod line;
 mod outflow;
 mod run;
 mod subscriber;
@@ -21,6 +19,7 @@ use super::records::{Intake, Routes};
 use super::status::Report;
 use super::storage::{Checkpoint, Store, read_mirror, settle};
 use super::{ConnectionState, SourceError};
+use crate::amps::backoff;
 use crate::config::{StartBookmark, Subscription};
 use crate::partitions::PartitionError;
 
@@ -89,7 +88,7 @@ pub(super) async fn supervise(
         }
         report.trouble(format_args!("{error} (retrying)"));
         report.connection(ConnectionState::Disconnected);
-        let pause = tokio::time::sleep(failover::backoff(failures));
+        let pause = tokio::time::sleep(backoff(failures));
         if stop.run_until_cancelled(pause).await.is_none() {
             let_go().await;
             return None;

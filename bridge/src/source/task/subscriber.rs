@@ -6,7 +6,7 @@ use amps_proto::{
     Command, Event, MessageParser, Request, Session, SessionError, SowRecords, Subscription,
 };
 
-use super::failover::Loss;
+use crate::amps::Loss;
 use crate::source::SourceError;
 use crate::source::ledger::Ledger;
 use crate::source::records::{Halt, Intake};

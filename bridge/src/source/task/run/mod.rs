@@ -11,11 +11,10 @@ use amps_proto::SessionError;
 
 use self::ending::Phase;
 use super::checkpointer::Checkpointer;
-use super::failover::Loss;
-use super::line::Line;
 use super::outflow::Outflow;
 use super::subscriber::{Interruption, Subscriber};
 use super::{Job, Outcome, Task};
+use crate::amps::{Line, Loss, Servers};
 use crate::partitions::PartitionError;
 use crate::source::ledger::{Ledger, Receipt};
 use crate::source::mode::{self, Mode};
@@ -60,10 +59,15 @@ impl<'a> Run<'a> {
         let request = mode::subscription(config, &checkpoint.share)?;
         let writer = context.partitions().writer(&task.store.writer_name(task.id)).await?;
         let now = context.clock().monotonic();
+        let servers = Servers {
+            uris: &config.uris,
+            tls: config.tls.as_ref(),
+            heartbeat: config.heartbeat_interval,
+        };
         Ok(Self {
             task,
             mode: checkpoint.mode,
-            line: Line::new(config, task.id, task.report, now),
+            line: Line::new(servers, config.task_client_name(task.id), task.report, now),
             subscriber: Subscriber::new(request, task.intake(&checkpoint)?, task.report),
             outflow: Outflow::new(writer, config.max_buffers),
             checkpointer: Checkpointer::new(task, checkpoint, now),
@@ -350,7 +354,7 @@ impl<'a> Run<'a> {
         match self.phase {
             Phase::Running => {
                 if let Err(error) = self.line.lost(loss, connection.brought_news, now) {
-                    self.drain(Err(error));
+                    self.drain(Err(error.into()));
                 }
             }
             Phase::Leaving { .. } | Phase::Draining { .. } => self.line.close(),

@@ -1,17 +1,39 @@
-//! Opens the TCP connection that a URI describes.
+//! Opens the connection that a URI describes.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use amps_proto::{SocketOptions, Uri};
+use security::Stream;
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::time::timeout;
 
+use crate::config::Tls;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A fault of TLS itself, as opposed to one of the network, is [`ErrorKind::InvalidData`].
+pub(crate) async fn connect(uri: &Uri, tls: Option<&Tls>) -> io::Result<Stream> {
+    if !uri.tls {
+        return Ok(open_socket(uri).await?.into());
+    }
+    let fault = |why: String| io::Error::new(ErrorKind::InvalidData, why);
+    let tls = tls.ok_or_else(|| fault("the connector has no settings for TLS".into()))?;
+    let connector = tls.connector().await;
+    let socket = open_socket(uri).await?;
+    let patience = uri.socket.connect_timeout.unwrap_or(CONNECT_TIMEOUT);
+    match timeout(patience, connector.connect(&uri.host, socket)).await {
+        Ok(Err(error)) if error.kind() != ErrorKind::InvalidData => {
+            Err(fault(format!("the server broke off the TLS handshake ({error})")))
+        }
+        Ok(outcome) => outcome,
+        Err(_) => Err(fault(format!("no answer to the TLS handshake within {patience:?}"))),
+    }
+}
+
 /// Tries each address of the host in turn, with the socket options of the URI.
-pub(crate) async fn connect(uri: &Uri) -> io::Result<TcpStream> {
+async fn open_socket(uri: &Uri) -> io::Result<TcpStream> {
     let options = &uri.socket;
     let mut addresses: Vec<_> = lookup_host(uri.address()).await?.collect();
     addresses.sort_by_key(|address| address.is_ipv6() != options.prefer_ipv6.unwrap_or(false));

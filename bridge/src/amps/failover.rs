@@ -10,14 +10,14 @@ const LONGEST_DELAY: Duration = Duration::from_secs(5);
 const SHORTEST_DELAY: Duration = Duration::from_millis(10);
 
 /// The wait after `failures` in a row. It is randomised so that tasks do not all come back at once.
-pub(super) fn backoff(failures: u32) -> Duration {
+pub(crate) fn backoff(failures: u32) -> Duration {
     let delay = FIRST_DELAY.saturating_mul(1 << failures.min(16)).min(LONGEST_DELAY);
     delay.mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
 /// Why a connection, or an attempt at one, is over.
 #[derive(Debug)]
-pub(super) enum Loss {
+pub(crate) enum Loss {
     Io(std::io::Error),
     Session(SessionError),
     /// The server would not have the subscription just now.

@@ -2,37 +2,51 @@
 
 use std::future::{pending, poll_fn};
 use std::io::{self, ErrorKind};
-use std::task::Poll;
+use std::pin::Pin;
 use std::time::{Duration, Instant};
 
-use amps_proto::{FrameBuffer, Session, SessionConfig, Uri};
-use tokio::net::TcpStream;
+use amps_proto::{FrameBuffer, Session, SessionConfig, SessionError, Uri};
+use security::Stream;
 
-use super::Job;
 use super::failover::{Failover, Loss};
-use crate::config::SourceConfig;
-use crate::source::status::Report;
-use crate::source::{ConnectionState, SourceError, socket};
+use super::socket;
+use super::wire::Wire;
+use crate::config::Tls;
+use crate::source::{ConnectionState, Report};
 
 /// A quiet connection that lasts this long was no failure.
 const USEFUL_AFTER: Duration = Duration::from_secs(5);
 
+/// Where a line may lead.
+#[derive(Clone, Copy)]
+pub(crate) struct Servers<'a> {
+    pub(crate) uris: &'a [Uri],
+    pub(crate) tls: Option<&'a Tls>,
+    pub(crate) heartbeat: Duration,
+}
+
+/// A refusal that makes further attempts pointless.
+pub(crate) struct LogonFailure {
+    pub(crate) server: String,
+    pub(crate) cause: SessionError,
+}
+
 /// An open connection.
-pub(super) struct Link {
-    stream: TcpStream,
-    pub(super) session: Session,
-    pub(super) frames: FrameBuffer,
+pub(crate) struct Link {
+    wire: Wire,
+    pub(crate) session: Session,
+    pub(crate) frames: FrameBuffer,
     /// A frame that has been taken from the buffer and has to be offered again.
-    pub(super) parked: Option<Vec<u8>>,
+    pub(crate) parked: Option<Vec<u8>>,
     /// The address that the name resolved to, so that a failover by DNS counts as one.
-    pub(super) peer: String,
-    pub(super) opened_at: Instant,
+    pub(crate) peer: String,
+    pub(crate) opened_at: Instant,
 }
 
 impl Link {
     /// Reads what the socket has. Says whether it had anything.
-    pub(super) fn read(&mut self, now: Instant) -> io::Result<bool> {
-        match self.stream.try_read(self.frames.spare()) {
+    pub(crate) fn read(&mut self, now: Instant) -> io::Result<bool> {
+        match self.wire.read(self.frames.spare()) {
             Ok(0) => Err(io::Error::new(ErrorKind::UnexpectedEof, "it closed the connection")),
             Ok(count) => {
                 self.frames.filled(count);
@@ -45,9 +59,9 @@ impl Link {
     }
 
     /// Writes what the socket takes.
-    pub(super) fn write(&mut self) {
+    pub(crate) fn write(&mut self) {
         while !self.session.output().is_empty() {
-            let count = match self.stream.try_write(self.session.output()) {
+            let count = match self.wire.write(self.session.output()) {
                 Ok(count) => count,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 // Reading will meet the same fault, after the messages that arrived before it.
@@ -55,19 +69,20 @@ impl Link {
             };
             self.session.consume_output(count);
         }
+        self.wire.flush();
     }
 }
 
 enum State<'a> {
     Waiting { until: Instant },
-    Dialing(Job<'a, io::Result<TcpStream>>),
-    Dialed(io::Result<TcpStream>),
+    Dialing(Pin<Box<dyn Future<Output = io::Result<Stream>> + Send + 'a>>),
+    Dialed(io::Result<Stream>),
     Up(Box<Link>),
     Closed,
 }
 
-pub(super) struct Line<'a> {
-    config: &'a SourceConfig,
+pub(crate) struct Line<'a> {
+    servers: Servers<'a>,
     client_name: String,
     report: &'a Report,
     failover: Failover,
@@ -75,49 +90,43 @@ pub(super) struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub(super) fn new(
-        config: &'a SourceConfig,
-        task: u32,
+    pub(crate) fn new(
+        servers: Servers<'a>,
+        client_name: String,
         report: &'a Report,
         now: Instant,
     ) -> Self {
-        let mut failover = Failover::new(config.uris.len());
+        let mut failover = Failover::new(servers.uris.len());
         // A task gets a new line after each failed write, and its credentials are the same.
         if report.status().counters.connections > 0 {
             failover.logged_on();
         }
-        Self {
-            config,
-            client_name: config.task_client_name(task),
-            report,
-            failover,
-            state: State::Waiting { until: now },
-        }
+        Self { servers, client_name, report, failover, state: State::Waiting { until: now } }
     }
 
     fn uri(&self) -> &'a Uri {
-        &self.config.uris[self.failover.current()]
+        &self.servers.uris[self.failover.current()]
     }
 
-    pub(super) fn link(&mut self) -> Option<&mut Link> {
+    pub(crate) fn link(&mut self) -> Option<&mut Link> {
         if let State::Up(link) = &mut self.state { Some(link) } else { None }
     }
 
     /// Takes the next step towards a connection, if it is time for one.
-    pub(super) fn connect(&mut self, now: Instant) -> Result<(), Loss> {
+    pub(crate) fn connect(&mut self, now: Instant) -> Result<(), Loss> {
         self.state = match std::mem::replace(&mut self.state, State::Closed) {
             State::Waiting { until } if now >= until => {
                 self.report.connection(ConnectionState::Connecting);
                 self.report.update(|status| status.server = Some(self.uri().address()));
-                State::Dialing(Box::pin(socket::connect(self.uri())))
+                State::Dialing(Box::pin(socket::connect(self.uri(), self.servers.tls)))
             }
             State::Dialed(stream) => {
                 let stream = stream?;
                 let mut settings = SessionConfig::new(&self.client_name, self.uri());
-                settings.heartbeat = self.config.heartbeat_interval;
+                settings.heartbeat = self.servers.heartbeat;
                 State::Up(Box::new(Link {
-                    peer: stream.peer_addr()?.to_string(),
-                    stream,
+                    peer: stream.socket().peer_addr()?.to_string(),
+                    wire: Wire::new(stream, self.uri().tls),
                     session: Session::new(settings, now),
                     frames: FrameBuffer::default(),
                     parked: None,
@@ -130,12 +139,12 @@ impl<'a> Line<'a> {
     }
 
     /// Drops the connection and plans the next. `brought_news` is whether it delivered anything.
-    pub(super) fn lost(
+    pub(crate) fn lost(
         &mut self,
         loss: &Loss,
         brought_news: bool,
         now: Instant,
-    ) -> Result<(), SourceError> {
+    ) -> Result<(), LogonFailure> {
         let (mut was_useful, server) = (brought_news, self.uri().address());
         let was_up = self.link().is_some();
         if let State::Up(link) = std::mem::replace(&mut self.state, State::Closed)
@@ -145,11 +154,14 @@ impl<'a> Line<'a> {
             was_useful |= now - link.opened_at >= USEFUL_AFTER;
         }
         let delay = self.failover.lost(loss, was_useful).map_err(|(index, cause)| {
-            SourceError::Logon { server: self.config.uris[index].address(), cause }
+            LogonFailure { server: self.servers.uris[index].address(), cause }
         })?;
         self.state = State::Waiting { until: now + delay };
         self.report.connection(ConnectionState::Disconnected);
         let what = match loss {
+            Loss::Io(error) if error.kind() == ErrorKind::InvalidData => {
+                format!("no TLS with AMPS at {server}: {error}; check uri and the ssl.* keys")
+            }
             Loss::Io(error) if was_up => format!("lost AMPS at {server}: {error}"),
             Loss::Io(error) => {
                 format!("cannot connect to AMPS at {server}: {error}; is uri right?")
@@ -163,27 +175,22 @@ impl<'a> Line<'a> {
     }
 
     /// Drops the connection for good.
-    pub(super) fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         self.state = State::Closed;
     }
 
     /// How long until the next attempt, while waiting for one.
-    pub(super) fn delay(&self, now: Instant) -> Option<Duration> {
+    pub(crate) fn delay(&self, now: Instant) -> Option<Duration> {
         if let State::Waiting { until } = self.state { Some(until - now) } else { None }
     }
 
     /// Waits until there may be something to do.
-    pub(super) async fn ready(&mut self, wants_to_read: bool) {
+    pub(crate) async fn ready(&mut self, wants_to_read: bool) {
         match &mut self.state {
             State::Dialing(dialing) => self.state = State::Dialed(dialing.await),
             State::Up(link) => {
                 let wants_to_write = !link.session.output().is_empty();
-                poll_fn(|context| {
-                    let is_ready = wants_to_read && link.stream.poll_read_ready(context).is_ready()
-                        || wants_to_write && link.stream.poll_write_ready(context).is_ready();
-                    if is_ready { Poll::Ready(()) } else { Poll::Pending }
-                })
-                .await;
+                poll_fn(|cx| link.wire.poll_ready(cx, wants_to_read, wants_to_write)).await;
             }
             State::Waiting { .. } | State::Dialed(_) | State::Closed => pending().await,
         }
