@@ -16,6 +16,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
+use platform::{FileSystem, OsFileSystem};
 use security::Stream;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -56,7 +57,9 @@ pub(super) async fn serve(
 }
 
 async fn accept(listener: TcpListener, shared: &Arc<Shared>, connections: &mut JoinSet<()>) {
-    let limit = shared.guard.settings.max_connections;
+    // The log and Kafka's connections are promised most of the descriptors.
+    let share = usize::try_from(OsFileSystem::new().descriptor_limit() / 16).unwrap_or(usize::MAX);
+    let limit = shared.guard.settings.max_connections.min(share.max(4));
     for number in 0.. {
         let (socket, peer) = match listener.accept().await {
             Ok(accepted) => accepted,
@@ -70,7 +73,10 @@ async fn accept(listener: TcpListener, shared: &Arc<Shared>, connections: &mut J
         };
         while connections.try_join_next().is_some() {}
         if connections.len() >= limit {
-            tracing::warn!("the HTTP port has {limit} connections, which is http.max.connections");
+            tracing::warn!(
+                "the HTTP port is at its limit of {limit} connections, which is \
+                 http.max.connections or a sixteenth of `ulimit -n`"
+            );
             let Some((_, oldest)) = shared.strangers.lock().pop_first() else {
                 turn_away(socket, &shared.guard);
                 continue;

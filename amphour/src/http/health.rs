@@ -17,8 +17,9 @@ use broker::Topic;
 use serde_json::{Value, json};
 
 use super::Api;
+use super::access::Need;
 use super::error::ApiError;
-use super::guard::{Caller, Identity};
+use super::guard::Caller;
 
 /// A sync that has taken this long is not just slow.
 pub(super) const STALLED: Duration = Duration::from_secs(10);
@@ -47,7 +48,7 @@ async fn readiness(State(api): State<Arc<Api>>, caller: Extension<Caller>) -> Js
     let problems = storage.chain(connectors.iter().flat_map(connector_problems));
     let mut problems: Vec<_> = problems.take(MAX_PROBLEMS).collect();
     let status = if problems.is_empty() { "ready" } else { "degraded" };
-    if caller.identity == Identity::Stranger {
+    if Need::Overview.check(&api.broker, &caller).is_err() {
         problems.clear();
     }
     Json(json!({ "status": status, "problems": problems }))

@@ -1,5 +1,6 @@
 //! The HTTP port, with Kafka Connect's REST API, the metrics and the web console.
 
+mod access;
 mod connect;
 mod connections;
 mod control;
@@ -16,7 +17,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::middleware::map_response;
+use axum::middleware::{map_request_with_state, map_response};
 use bridge::worker::Worker;
 use broker::Broker;
 
@@ -39,6 +40,7 @@ fn routes(api: Arc<Api>) -> Router {
         .merge(health::routes())
         .merge(metrics::routes())
         .merge(ui::routes())
+        .layer(map_request_with_state(Arc::clone(&api.broker), access::authorize))
         .layer(map_response(error::in_connects_form))
         .with_state(api)
 }

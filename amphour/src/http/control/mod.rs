@@ -7,16 +7,19 @@ mod topics;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::extract::Request;
 use axum::http::StatusCode;
-use axum::middleware::{map_request, map_response};
+use axum::middleware::{map_request, map_request_with_state, map_response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use kafka_proto::ErrorCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::body::{Body, Config};
+use super::access::Need;
 use super::error::{ApiError, in_connects_form};
+use super::guard::{Caller, Identity};
 use crate::testing::{Error, Fixture, Restart};
 
 type State = axum::extract::State<Arc<Fixture>>;
@@ -36,9 +39,18 @@ pub(super) fn routes(fixture: Arc<Fixture>) -> Router {
         .route("/_test/compaction", post(run_compaction))
         .route("/_test/restart", post(restart))
         .route("/_test/reset", post(reset))
+        .layer(map_request_with_state(Arc::clone(&fixture), authorize))
         .layer(map_request(body::refuse_other_sites))
         .layer(map_response(in_connects_form))
         .with_state(fixture)
+}
+
+async fn authorize(fixture: State, caller: Extension<Caller>, request: Request) -> Reply<Request> {
+    // With no login there is no authorizer either, and a broker that is down can still be reset.
+    if caller.identity != Identity::Anyone {
+        Need::SuperUser.check(&fixture.node().await?.broker, &caller)?;
+    }
+    Ok(request)
 }
 
 /// What a broker that keeps its data has in their place.
