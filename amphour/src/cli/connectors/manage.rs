@@ -74,7 +74,7 @@ async fn create(server: &Server, file: &Path) -> Result<(), Failure> {
         return Err(Failure::usage(format!("{}: the connector needs a name", file.display())));
     }
     warnings.to_string().lines().for_each(remark);
-    server.greet().await?;
+    let server = server.greet().await?;
     server.call(Method::POST, "/connectors", Some(&body)).await?;
     Ok(say(format_args!("Created connector {}.", settings.name()))?)
 }
@@ -86,7 +86,7 @@ async fn change(
     done: &str,
 ) -> Result<(), Failure> {
     let Connector { name, server } = connector;
-    server.greet().await?;
+    let server = server.greet().await?;
     server.call(method, &format!("{}{verb}", path_of(name)), None).await?;
     Ok(say(format_args!("{done} connector {name}."))?)
 }
@@ -104,7 +104,7 @@ fn of_tasks<'a>(status: &'a Value, field: &str) -> Vec<&'a str> {
 }
 
 async fn list(server: &Server, json: bool) -> Result<(), Failure> {
-    server.greet().await?;
+    let server = server.greet().await?;
     let reply = server.call(Method::GET, "/connectors?expand=status", None).await?;
     let connectors = reply
         .as_object()
@@ -131,7 +131,7 @@ async fn list(server: &Server, json: bool) -> Result<(), Failure> {
 
 async fn show(connector: &Connector, json: bool) -> Result<(), Failure> {
     let Connector { name, server } = connector;
-    server.greet().await?;
+    let server = server.greet().await?;
     let config = server.call(Method::GET, &format!("{}/config", path_of(name)), None).await?;
     let status = server.call(Method::GET, &format!("{}/status", path_of(name)), None).await?;
     if json {

@@ -1,6 +1,8 @@
 //! `amphour connectors`: manage a server's connectors, and check connector files.
 
 #[cfg(feature = "http")]
+mod endpoint;
+#[cfg(feature = "http")]
 mod manage;
 mod probe;
 #[cfg(feature = "http")]
@@ -17,7 +19,7 @@ Examples:
   amphour connectors create orders.json
   amphour connectors list
   amphour connectors show orders --json
-  amphour connectors pause orders --url http://connect1:8083";
+  amphour connectors pause orders --url https://connect1:8083 --cacert ca.pem --user ops:PASSWORD";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
