@@ -23,12 +23,16 @@ WORKDIR /var/lib/amphour
 # Variables rather than flags, so that `docker run IMAGE serve source.json` keeps them.
 ENV AMPHOUR_DATA_DIR=/var/lib/amphour/data
 ENV AMPHOUR_LISTEN=0.0.0.0:9092
-ENV AMPHOUR_HTTP=0.0.0.0:8083
+# Beyond loopback HTTP needs a login, and an image must not bring one.
+ENV AMPHOUR_HTTP=127.0.0.1:8083
 EXPOSE 9092 8083
 
-# The start period is for the recovery after a crash. It ends with the first success.
+# The start period is for the recovery after a crash. It ends with the first success. The port may
+# have TLS, with a certificate that is not for this address.
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30m \
-    CMD curl --fail --silent --show-error --noproxy '*' "http://127.0.0.1:${AMPHOUR_HTTP##*:}/readyz"
+    CMD probe="127.0.0.1:${AMPHOUR_HTTP##*:}/readyz"; \
+    curl --fail --silent --show-error --noproxy '*' "http://$probe" \
+    || curl --fail --silent --show-error --noproxy '*' --insecure "https://$probe"
 
 ENTRYPOINT ["amphour"]
 CMD ["serve"]

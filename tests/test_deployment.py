@@ -36,12 +36,14 @@ def directives(name):
     return re.findall(rf"^{name}=(.*)$", UNIT, re.M)
 
 
-def test_the_images_command_serves_and_its_health_check_follows_it(amphour, processes):
+def test_the_images_command_serves_and_its_health_check_follows_it(
+    amphour, processes, certificates
+):
     [volume], home = instructions("VOLUME"), processes.new_directory("volume")
     env = dict(pair.replace(volume, str(home)).split("=") for pair in instructions("ENV"))
-    for name, port in zip(["LISTEN", "HTTP"], instructions("EXPOSE")[0].split(), strict=True):
-        assert env[f"AMPHOUR_{name}"] == f"0.0.0.0:{port}"
-        env[f"AMPHOUR_{name}"] = f"127.0.0.1:{free_port()}"
+    kafka, http = instructions("EXPOSE")[0].split()
+    assert (env["AMPHOUR_LISTEN"], env["AMPHOUR_HTTP"]) == (f"0.0.0.0:{kafka}", f"127.0.0.1:{http}")
+    env |= {name: f"127.0.0.1:{free_port()}" for name in ["AMPHOUR_LISTEN", "AMPHOUR_HTTP"]}
     check = ["sh", "-c", instructions("HEALTHCHECK")[0].partition(" CMD ")[2]]
 
     def is_healthy():
@@ -56,6 +58,8 @@ def test_the_images_command_serves_and_its_health_check_follows_it(amphour, proc
     assert list(home.glob("*/orders-0"))
     assert server.stop() == 0
 
+    secure = {"http.basic.auth": "ops:pw", **certificates.misnamed_server.settings("http.")}
+    env["AMPHOUR_SET"] = ";".join(f"{key}={value}" for key, value in secure.items())
     fixture = amphour.start("serve", "--ephemeral", env=env)
     fixture.wait_until(is_healthy, "the health check to pass")
     create_topic(env["AMPHOUR_LISTEN"], "scratch")
