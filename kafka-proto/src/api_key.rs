@@ -171,6 +171,8 @@ apis! {
         ListPartitionReassignmentsRequest -> ListPartitionReassignmentsResponse;
     OffsetDelete = 47, versions 0..=0:
         OffsetDeleteRequest -> OffsetDeleteResponse;
+    DescribeClientQuotas = 48, versions 0..=1, flexible from 1:
+        DescribeClientQuotasRequest -> DescribeClientQuotasResponse;
     DescribeUserScramCredentials = 50, versions 0..=0, flexible from 0:
         DescribeUserScramCredentialsRequest -> DescribeUserScramCredentialsResponse;
     AlterUserScramCredentials = 51, versions 0..=0, flexible from 0:

@@ -13,7 +13,7 @@ pub enum Outline {
     Flag(bool),
     /// An integer of any width, or the size of some record batches.
     Number(i64),
-    /// A string, an id or the name of an error.
+    /// A string, an id, a fraction or the name of an error.
     Text(String),
     /// Bytes that the protocol does not look into.
     Bytes(Bytes),
@@ -44,7 +44,7 @@ leaves! {
     bool => |flag| Outline::Flag(*flag);
     i8, i16, i32 => |number| Outline::Number(i64::from(*number));
     i64 => |number| Outline::Number(*number);
-    Str, Uuid, ErrorCode => |text| Outline::Text(text.to_string());
+    Str, Uuid, ErrorCode, f64 => |text| Outline::Text(text.to_string());
     Bytes => |bytes| Outline::Bytes(bytes.clone());
     Confidential => |_bytes| Outline::Text(Confidential::SHOWN.into());
     Records => |records| Outline::Number(records.len() as i64);

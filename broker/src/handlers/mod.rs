@@ -17,6 +17,7 @@ mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -139,6 +140,7 @@ handlers! {
     DeleteRecords => delete_records,
     DeleteTopics => delete_topics,
     DescribeAcls => describe_acls,
+    DescribeClientQuotas => describe_client_quotas,
     DescribeCluster => describe_cluster,
     DescribeConfigs => describe_configs,
     DescribeGroups => describe_groups,

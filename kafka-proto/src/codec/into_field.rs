@@ -33,6 +33,7 @@ conversions! {
     i16: i16 => |value| value;
     i32: i32 => |value| value;
     i64: i64 => |value| value;
+    f64: f64 => |value| value;
     Uuid: Uuid => |value| value;
     ErrorCode: ErrorCode => |value| value;
     Bytes: Bytes => |value| value;

@@ -28,6 +28,7 @@ fixed_width! {
     i16: i16::to_be_bytes, i16::from_be_bytes;
     i32: i32::to_be_bytes, i32::from_be_bytes;
     i64: i64::to_be_bytes, i64::from_be_bytes;
+    f64: f64::to_be_bytes, f64::from_be_bytes;
     Uuid: |id: Uuid| *id.as_bytes(), Uuid::from_bytes;
 }
 

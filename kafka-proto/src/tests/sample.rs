@@ -98,6 +98,16 @@ macro_rules! sample_integers {
 }
 sample_integers!(i8 i16 i32 i64);
 
+impl Sample for f64 {
+    fn sample(source: &mut Source) -> Self {
+        f64::from(i32::sample(source)) / 8.0
+    }
+
+    fn tree(&self, _: i16) -> Tree {
+        Tree::leaf(self)
+    }
+}
+
 impl Sample for bool {
     fn sample(source: &mut Source) -> Self {
         source.rng.bool()

@@ -84,7 +84,8 @@ fn parse(text: &mut &str) -> Tree {
             assert!(skip(text, ":"), "expected : at {text}");
             let value = parse(text);
             if !ONLY_THEIRS.contains(&(word, name)) && !ONLY_THEIRS.contains(&("", name)) {
-                fields.push((name.to_owned(), value));
+                // Kafka's name for it is a keyword.
+                fields.push((if name == "_match" { "match_name" } else { name }.to_owned(), value));
             }
             skip(text, ",");
         }

@@ -29,7 +29,7 @@ whole! {
     AddOffsetsToTxnRequest, ConsumerGroupHeartbeatRequest, DescribeClusterRequest, EndTxnRequest,
     HeartbeatRequest, LeaveGroupRequest, ListGroupsRequest, ListPartitionReassignmentsRequest,
     ListTransactionsRequest, SyncGroupRequest, DescribeAclsRequest, SaslAuthenticateRequest,
-    DescribeUserScramCredentialsRequest, SaslHandshakeRequest
+    DescribeUserScramCredentialsRequest, SaslHandshakeRequest, DescribeClientQuotasRequest
         => |_, code, response| response.error_code(code);
 
     InitProducerIdRequest => |_, code, response| response.error_code(code).producer_epoch(-1_i16);
