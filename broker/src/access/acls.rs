@@ -35,6 +35,10 @@ impl Acls {
         Ok(Self { rules: rules.into(), generation: AtomicU64::new(0), changing: Mutex::new(()) })
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rules.read().all().is_empty()
+    }
+
     /// A decision that is made after this is read holds until it changes.
     pub(super) fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)

@@ -2,15 +2,19 @@
 
 mod acl;
 mod acls;
+mod adopt;
 mod authorizer;
 mod checks;
 mod network;
 mod rules;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod users;
 
 pub use self::acl::{Acl, AclFilter, PatternFilter};
 pub(crate) use self::acls::Acls;
+pub(crate) use self::adopt::{KafkaAccess, adopt};
 pub(crate) use self::checks::{Access, Permits};
 pub use self::terms::{Operation, PatternType, Permission, ResourceType};
 pub use self::users::UserCredential;

@@ -1,4 +1,4 @@
-//! Learning settings from the metadata log that a Kafka broker in KRaft mode left.
+//! Learning settings, ACLs and users from the metadata log that a Kafka broker in KRaft mode left.
 //!
 //! `__cluster_metadata-0` holds snapshots, `END_OFFSET-EPOCH.checkpoint`, and segments. Both are
 //! record batches. A record's value is three small numbers (framing, type, version) and a struct.
@@ -6,8 +6,7 @@
 use std::collections::HashMap;
 use std::error::Error;
 use std::io::ErrorKind;
-use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use kafka_proto::messages::common::resource_type;
@@ -15,6 +14,7 @@ use kafka_proto::record::{BatchHeader, Batches};
 use kafka_proto::{Message, Str, TopicId};
 use platform::{FileSystem, OpenMode};
 
+use crate::access::KafkaAccess;
 use crate::dynamic::{BrokerOverrides, Values};
 
 const DIR: &str = "__cluster_metadata-0";
@@ -48,18 +48,20 @@ kafka_proto::wire_structs! {
 macro_rules! only_version_0 {
     ($($record:ty),*) => {$(
         impl Message for $record {
-            const VERSIONS: RangeInclusive<i16> = 0..=0;
+            const VERSIONS: std::ops::RangeInclusive<i16> = 0..=0;
             const FLEXIBLE_FROM: Option<i16> = Some(0);
         }
     )*};
 }
+pub(crate) use only_version_0;
 only_version_0!(TopicRecord, ConfigRecord, RemoveTopicRecord);
 
 /// What Kafka's metadata log says at its end.
 #[derive(Debug, Default)]
-pub(super) struct KafkaMetadata {
+pub(crate) struct KafkaMetadata {
     pub(super) topics: HashMap<String, (TopicId, Values)>,
     pub(super) broker: BrokerOverrides,
+    pub(crate) access: KafkaAccess,
     node_id: i32,
     names: HashMap<TopicId, Str>,
 }
@@ -71,18 +73,27 @@ pub(crate) fn topic_names(fs: &dyn FileSystem, data_dir: &Path) -> Vec<String> {
 }
 
 impl KafkaMetadata {
+    pub(crate) fn dir(data_dir: &Path) -> PathBuf {
+        data_dir.join(DIR)
+    }
+
     /// All or nothing: after a gap, any setting could be out of date.
     pub(super) fn read(fs: &dyn FileSystem, data_dir: &Path, node_id: i32) -> Self {
-        let (dir, mut found) = (data_dir.join(DIR), Self { node_id, ..Self::default() });
-        found.replay(fs, &dir).map(|()| found).unwrap_or_else(|error| {
+        let dir = Self::dir(data_dir);
+        Self::try_read(fs, &dir, node_id).map(Option::unwrap_or_default).unwrap_or_else(|error| {
             tracing::warn!("cannot learn topic settings from {}: {error}", dir.display());
             Self::default()
         })
     }
 
-    fn replay(&mut self, fs: &dyn FileSystem, dir: &Path) -> Result<(), Box<dyn Error>> {
+    /// It gives `None` if there is no such directory.
+    pub(crate) fn try_read(
+        fs: &dyn FileSystem,
+        dir: &Path,
+        node_id: i32,
+    ) -> Result<Option<Self>, Box<dyn Error>> {
         let entries = match fs.list(dir) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             entries => entries?,
         };
         let mut names: Vec<_> = entries.iter().filter_map(|entry| entry.name.to_str()).collect();
@@ -92,18 +103,18 @@ impl KafkaMetadata {
             named.filter_map(|name| Some((name.get(..20)?.parse::<i64>().ok()?, dir.join(name))))
         };
 
-        let mut next = 0;
+        let (mut found, mut next) = (Self { node_id, ..Self::default() }, 0);
         if let Some((end, snapshot)) = numbered(".checkpoint").next_back() {
-            self.replay_file(fs, &snapshot, 0)?;
+            found.replay_file(fs, &snapshot, 0)?;
             next = end;
         }
         for (base, segment) in numbered(".log") {
             if base > next {
                 return Err(format!("offsets {next} to {base} are missing").into());
             }
-            next = self.replay_file(fs, &segment, next)?;
+            next = found.replay_file(fs, &segment, next)?;
         }
-        Ok(())
+        Ok(Some(found))
     }
 
     /// Applies the records from offset `next` on, and gives the offset after them.
@@ -164,7 +175,7 @@ impl KafkaMetadata {
                 }
             }
             CONFIG => self.apply_config(ConfigRecord::decode(&body, version)?),
-            _ => {}
+            other => self.access.apply(other, &body, version)?,
         }
         Ok(())
     }

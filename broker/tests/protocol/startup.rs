@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use broker::Broker;
+use broker::access::AclFilter;
 use kafka_proto::ErrorCode;
 use platform::{FileSystem, OpenMode, SimFileSystem};
 
@@ -186,6 +187,32 @@ async fn settings_are_not_taken_from_a_log_with_a_gap_or_from_an_earlier_topic()
         write_kraft(&setup, &format!("{first_offset:020}.log"), first_offset, &records);
         assert_eq!(setup.start().await.broker.topic("t").unwrap().config().retention_ms, -1);
     }
+}
+
+/// Denies everybody everything on the topic of this one letter.
+fn acl_record(topic: u8) -> Vec<u8> {
+    [&b"\x01\x12\0"[..], &[topic; 16], &[2, 2, topic], b"\x03\x07User:*\x02*\x02\x02\0"].concat()
+}
+
+#[tokio::test]
+async fn kafkas_acls_are_taken_over_once() {
+    let (setup, _) = foreign_directory().await;
+    let removal = [&b"\x01\x13\0"[..], &[b'u'; 16], &[0]].concat();
+    let records = [acl_record(b't'), acl_record(b'u'), removal];
+    write_kraft(&setup, "00000000000000000000.log", 0, &records);
+    let node = setup.start().await;
+    let removed = node.broker.remove_acls(&[AclFilter::default()]).unwrap().concat();
+    let removed: Vec<_> = removed.iter().map(ToString::to_string).collect();
+    assert_eq!(removed, ["DENY User:* from * to ALL TOPIC:LITERAL:t"]);
+    assert_eq!(node.stop().await.start().await.broker.acls(&AclFilter::default()), []);
+}
+
+#[tokio::test]
+async fn an_authorizer_does_not_start_on_some_of_kafkas_acls() {
+    let (setup, _) = foreign_directory().await;
+    write_kraft(&setup, "00000000000000000005.log", 5, &[acl_record(b't')]);
+    let error = Broker::open(crate::access::with_authorizer(setup).config()).unwrap_err();
+    assert!(error.to_string().contains("cannot learn Kafka's ACLs and users: offsets 0 to 5"));
 }
 
 #[tokio::test]
