@@ -8,7 +8,7 @@ import pytest
 from harness import Amphour, Java
 from harness.paths import ROOT
 from parity import SCENARIOS
-from parity.differences import ABSENT, DELIBERATE, Mismatch, explanation
+from parity.differences import DELIBERATE, WITH_AUTHORIZER, explanation, mismatches
 from parity.peer import Peer, offered_versions
 
 MANUAL = ROOT / "docs" / "compatibility.md"
@@ -45,10 +45,8 @@ class Comparison:
     def _compare(self, scenario, number, versions):
         prefix = f"s{SCENARIOS.index(scenario)}r{number}"
         ours, kafkas = (self._run(scenario, Peer(a, versions, prefix)) for a in self.addresses)
-        for api, case, path in ours | kafkas:
-            values = ours.get((api, case, path), ABSENT), kafkas.get((api, case, path), ABSENT)
-            if values[0] != values[1]:
-                yield Mismatch(api, versions[api], case, path.replace(f"{prefix}-", ""), *values)
+        for mismatch in mismatches(ours, kafkas, versions):
+            yield mismatch._replace(path=mismatch.path.replace(f"{prefix}-", ""))
 
     def _run(self, scenario, peer):
         try:
@@ -56,7 +54,7 @@ class Comparison:
         finally:
             peer.close()
         self.asked |= peer.asked
-        return peer.transcript.fields
+        return peer.transcript
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +83,8 @@ def test_every_version_on_offer_is_compared_and_every_excuse_is_needed(compariso
 
 def test_the_manual_lists_each_difference_once():
     titles = re.findall(r"(?m)^\| \*\*(.+?)\*\*", MANUAL.read_text())
-    assert sorted(title for title in titles if title in DELIBERATE) == sorted(DELIBERATE)
+    known = DELIBERATE | WITH_AUTHORIZER
+    assert sorted(title for title in titles if title in known) == sorted(known)
 
 
 def test_the_manual_has_exactly_the_versions_on_offer(amphour):

@@ -10,6 +10,7 @@ from harness.process import Process, Processes
 from harness.waiting import free_port
 
 TOOLS = {
+    "acls": "org.apache.kafka.tools.AclCommand",
     "configs": "org.apache.kafka.tools.ConfigCommand",
     "connect-distributed": "org.apache.kafka.connect.cli.ConnectDistributed",
     "connect-standalone": "org.apache.kafka.connect.cli.ConnectStandalone",
@@ -84,10 +85,11 @@ class KafkaBroker:
         self.data_dir = home / "data"
         self._java = java
         self._properties = home / "server.properties"
+        listener = settings.get("inter.broker.listener.name", "PLAINTEXT")
         properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
-            "listeners": f"PLAINTEXT://{self.kafka},CONTROLLER://{controller}",
+            "listeners": f"{listener}://{self.kafka},CONTROLLER://{controller}",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@{controller}",
             "log.dirs": self.data_dir,

@@ -4,7 +4,7 @@ A scenario is a function of one `Peer`. It runs against each broker, once for ea
 APIs that it names, and the two transcripts are compared field by field.
 """
 
-from parity import admin, groups, records, transactions
+from parity import access, admin, groups, records, transactions
 from parity.peer import SCENARIOS
 
-__all__ = ["SCENARIOS", "admin", "groups", "records", "transactions"]
+__all__ = ["SCENARIOS", "access", "admin", "groups", "records", "transactions"]

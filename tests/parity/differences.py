@@ -1,7 +1,10 @@
 """Where we answer otherwise than Kafka, on purpose. docs/compatibility.md gives each reason."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from parity.transcript import Transcript
 
 ABSENT = "(absent)"
 
@@ -41,8 +44,22 @@ DELIBERATE: dict[str, list[str]] = {
     "Synonyms": [r"DescribeConfigs \| synonyms \| .*Synonyms\[log\.retention\.ms\].*'\(absent\)'"],
     "Unknown operation": [r"IncrementalAlterConfigs \| no such operation \| .* \| 42 \| -1"],
 }
+# Those that only a broker with an authorizer shows.
+WITH_AUTHORIZER = {"Vague ACLs": [r"CreateAcls \| any operation \| .* \| 42 \| -1"]}
 
 
-def explanation(mismatch: Mismatch) -> tuple[str, str] | None:
-    patterns = ((title, pattern) for title, patterns in DELIBERATE.items() for pattern in patterns)
+def mismatches(
+    ours: Transcript, kafkas: Transcript, versions: dict[str, int]
+) -> Iterator[Mismatch]:
+    for place in ours.fields | kafkas.fields:
+        values = ours.fields.get(place, ABSENT), kafkas.fields.get(place, ABSENT)
+        if values[0] != values[1]:
+            api, case, path = place
+            yield Mismatch(api, versions[api], case, path, *values)
+
+
+def explanation(
+    mismatch: Mismatch, excuses: dict[str, list[str]] = DELIBERATE
+) -> tuple[str, str] | None:
+    patterns = ((title, pattern) for title, patterns in excuses.items() for pattern in patterns)
     return next((found for found in patterns if re.fullmatch(found[1], str(mismatch))), None)

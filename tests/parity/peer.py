@@ -39,12 +39,21 @@ def error_codes(value: Any) -> Iterator[int]:
             yield from [item] if name.endswith("ErrorCode") else error_codes(item)
 
 
-class Call:
-    """A request on a connection of its own."""
+def password_of(user: str) -> str:
+    return f"{user}-secret"
 
-    def __init__(self, address: str) -> None:
+
+class Call:
+    """A request on a connection of its own, after a login if there is a `user`."""
+
+    def __init__(self, address: str, user: str | None = None) -> None:
         host, _, port = address.rpartition(":")
         self.socket = socket.create_connection((host, int(port)), timeout=_PATIENCE)
+        if user:
+            self.send("SaslHandshake", 1, {"Mechanism": "PLAIN"}).receive()
+            login = {"AuthBytes": f"\0{user}\0{password_of(user)}".encode()}
+            reply = self.send("SaslAuthenticate", 1, login).receive()
+            assert reply.get("ErrorCode") == 0, reply
 
     def send(self, api: str, version: int, fields: Struct) -> "Call":
         self.api, self.version = api, version
@@ -80,11 +89,13 @@ def offered_versions(address: str) -> dict[str, range]:
 class Peer:
     """`versions` says which version of each API to send. Names get `prefix`, to keep runs apart."""
 
-    def __init__(self, address: str, versions: dict[str, int], prefix: str) -> None:
-        self.address, self.versions, self.prefix = address, versions, prefix
+    def __init__(
+        self, address: str, versions: dict[str, int], prefix: str, user: str | None = None
+    ) -> None:
+        self.address, self.versions, self.prefix, self.user = address, versions, prefix, user
         self.transcript = Transcript()
         self.asked: set[tuple[str, int]] = set()
-        self._call = Call(address)
+        self._call = Call(address, user)
 
     def close(self) -> None:
         self._call.socket.close()
@@ -97,7 +108,7 @@ class Peer:
         deadline = time.monotonic() + _PATIENCE
         while True:
             if self._call.socket.fileno() < 0:
-                self._call = Call(self.address)
+                self._call = Call(self.address, self.user)
             self._call.send(api, self.versions[api] if version is None else version, fields)
             reply = self._call.receive()
             if _NOT_YET.isdisjoint(error_codes(reply)):
@@ -113,7 +124,7 @@ class Peer:
 
     def begin(self, api: str, **fields: Any) -> Call:
         """Sends a request that may be parked."""
-        return Call(self.address).send(api, self.versions[api], fields)
+        return Call(self.address, self.user).send(api, self.versions[api], fields)
 
     def finish(self, case: str, call: Call) -> Struct:
         with call.socket:

@@ -24,7 +24,11 @@ _MEASURED = {"TransactionStartTimeMs", "LogAppendTimeMs", "TotalBytes", "UsableB
 _KEYS = (
     *("Name", "Topic", "TopicName", "ResourceName", "Key", "GroupId", "TransactionalId", "ApiKey"),
     *("Index", "Partition", "PartitionIndex", "Offset", "MemberId", "TopicId", "ProducerId"),
+    *("User", "Mechanism"),
 )
+# ACLs have no one field to go by.
+_UNORDERED = {"Resources", "Acls", "MatchingAcls"}
+_ACL_FIELDS = ("ResourceType", "PatternType", "Principal", "Host", "Operation", "PermissionType")
 
 
 class Transcript:
@@ -49,6 +53,8 @@ class Transcript:
         if not (isinstance(value, list) and value and isinstance(value[0], dict)):
             return [(path, self._plain(name, value))]
         rows, seen = [], Counter[str]()
+        if name in _UNORDERED:
+            value = sorted(value, key=lambda item: [item.get(k, 0) for k in _ACL_FIELDS])
         for item in value:
             keys = (self._plain(k, item[k]) for k in _KEYS if item.get(k) not in _NOTHING)
             key = str(next(keys, ""))
