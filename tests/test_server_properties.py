@@ -76,8 +76,9 @@ FILES = {
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_brokers_file_loads_with_one_warning(amphour, tmp_path, name):
+def test_a_brokers_file_loads_and_what_has_no_effect_is_listed(amphour, tmp_path, name):
     port, path, ready = free_port(), tmp_path / "server.properties", tmp_path / "ready"
+    path.touch(0o600)
     path.write_text(FILES[name].format(port=port, data=tmp_path / "logs"))
     process = amphour.start("serve", f"--config={path}", "--http=off", f"--ready-file={ready}")
     process.wait_until(ready.exists, "the ready file")
@@ -90,21 +91,27 @@ def test_a_brokers_file_loads_with_one_warning(amphour, tmp_path, name):
     assert (tmp_path / "logs/made-on-demand-0").is_dir()
 
     idle = FILES[name].partition("\n\n")[2].splitlines()
-    idle = ", ".join(line.partition("=")[0].strip() for line in idle if "=" in line)
-    [warning] = [line for line in process.stderr.splitlines() if " INFO " not in line]
-    assert warning.endswith(f"WARN {path}: these settings have no effect here: {idle}")
+    idle = sorted(line.partition("=")[0].strip() for line in idle if "=" in line)
+    warnings = [line for line in process.stderr.splitlines() if " INFO " not in line]
+    assert all("these settings have no effect" in warning for warning in warnings)
+    assert sorted(key for w in warnings for key in w.rpartition(": ")[2].split(", ")) == idle
     assert "hunter2" not in process.stderr
 
 
 @pytest.mark.parametrize(
-    "line", ["listeners=SASL_SSL://127.0.0.1:0", "authorizer.class.name=com.example.Authorizer"]
+    ("line", "key"),
+    [
+        ("listeners=SASL_SSL://127.0.0.1:0", "ssl.keystore.location"),
+        ("authorizer.class.name=com.example.Authorizer", "authorizer.class.name"),
+        ("principal.builder.class=com.example.Builder", "principal.builder.class"),
+    ],
 )
 def test_security_that_cannot_be_honoured_stops_the_start_whatever_the_flags(
-    amphour, tmp_path, line
+    amphour, tmp_path, line, key
 ):
     path = tmp_path / "server.properties"
     path.write_text(f"log.dirs={tmp_path}/logs\n{line}\n")
     process = amphour.run("serve", f"--config={path}", "--listen=127.0.0.1:0", "--http=off")
     assert process.status == 2
-    assert process.stderr.startswith(f"error: {path}: ")
+    assert process.stderr.startswith(f"error: {key}")
     assert not (tmp_path / "logs").exists()

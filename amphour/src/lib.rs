@@ -22,7 +22,7 @@ mod ports;
 mod server;
 pub mod testing;
 
-pub use broker::{Address, Durability, NewTopic, Settings};
+pub use broker::{Address, Durability, ListenerSecurity, NewTopic, Settings};
 pub use connector_store::environment as connector_environment;
 #[cfg(feature = "http")]
 pub use http::HttpSettings;

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::net::SocketAddr;
 
 use bridge::worker::Worker;
-use broker::{Address, Broker, Listener};
+use broker::{Address, Broker, Listener, ListenerSecurity};
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::{ServerConfig, ServerError};
@@ -30,7 +30,10 @@ impl Ports {
                 0 => Address { host, port: bound.port() },
                 _ => Address { host, port },
             };
-            listeners.push(Listener::new(socket, advertise.clone().map(with_port)));
+            let security = config.security.get(kafka.len()).cloned().unwrap_or_default();
+            warn_if_exposed(bound, &security);
+            listeners
+                .push(Listener::new(socket, advertise.clone().map(with_port)).secured(security));
             kafka.push(bound);
         }
         let ports = Self {
@@ -38,8 +41,14 @@ impl Ports {
             http: match &config.http {
                 Some(address) => {
                     let (socket, bound) = listen(address, "--http").await?;
-                    let guard =
-                        crate::http::Guard::new(&config.http_settings, address, bound, false);
+                    let is_controlled = config.broker.settings.has_authorizer()
+                        || config.security.iter().any(ListenerSecurity::authenticates);
+                    let guard = crate::http::Guard::new(
+                        &config.http_settings,
+                        address,
+                        bound,
+                        is_controlled,
+                    );
                     let guard = guard.ok_or_else(|| ServerError::Unguarded(address.clone()))?;
                     Some(crate::http::Port::open(socket, bound, kafka[0], guard))
                 }
@@ -91,6 +100,22 @@ impl Ports {
     pub(crate) fn show_phase(&self, _: &'static str) {}
 
     pub(crate) async fn close(&self) {}
+}
+
+fn warn_if_exposed(bound: SocketAddr, security: &ListenerSecurity) {
+    if bound.ip().to_canonical().is_loopback() {
+        return;
+    }
+    if !security.authenticates() {
+        tracing::warn!(
+            "Kafka on {bound} has no authentication: whoever can reach it gets in, as \
+             User:ANONYMOUS; see --listen SASL_SSL://{bound}"
+        );
+    } else if security.exposes_passwords() {
+        tracing::warn!(
+            "Kafka on {bound} takes PLAIN without TLS, so passwords cross the network as they are"
+        );
+    }
 }
 
 async fn listen(

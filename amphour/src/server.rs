@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bridge::config::{Checked, Providers};
 use bridge::worker::{Worker, WorkerError};
-use broker::{Address, Broker, NewTopic, OpenError, Refusal};
+use broker::{Address, Broker, ListenerSecurity, NewTopic, OpenError, Refusal};
 
 use crate::node::Node;
 use crate::ports::Ports;
@@ -25,6 +25,9 @@ pub struct ServerConfig {
     pub advertise: Option<Address>,
     /// More pairs of `listen` and `advertise`, for clients that come by other networks.
     pub more_listeners: Vec<(Address, Option<Address>)>,
+    /// The TLS and logins of `listen`, and then of each of `more_listeners`. One that has no entry
+    /// is open to all.
+    pub security: Vec<ListenerSecurity>,
     /// Topics to create, unless they exist, before any client or connector can.
     pub topics: Vec<NewTopic>,
     /// Where the Connect REST API is served, if anywhere.
@@ -47,6 +50,7 @@ impl ServerConfig {
             listen: SocketAddr::from(([127, 0, 0, 1], 0)).into(),
             advertise: None,
             more_listeners: Vec::new(),
+            security: Vec::new(),
             topics: Vec::new(),
             #[cfg(feature = "http")]
             http: None,

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use log_store::{Commit, LogName, Store};
 
+use crate::access::{self, Acls, Users};
+use crate::connection::Memory;
 use crate::coordinator::Coordinator;
 use crate::groups::Groups;
 use crate::identity::Identity;
@@ -23,10 +25,13 @@ pub struct Broker {
     pub(crate) identity: Identity,
     pub(crate) store: Store,
     pub(crate) metadata: MetadataStore,
+    pub(crate) users: Users,
+    pub(crate) acls: Acls,
     pub(crate) topics: Topics,
     pub(crate) groups: Coordinator<Groups>,
     pub(crate) transactions: Transactions,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) memory: Arc<Memory>,
     pub(crate) surveys: Surveys,
     pub(crate) reserve: Option<Arc<Reserve>>,
     producer_ids: ProducerIds,
@@ -59,17 +64,23 @@ impl Broker {
             }
         };
         let metadata = MetadataStore::load(log, Arc::clone(&config.clock))?;
+        access::adopt(&config, identity.node_id, &metadata)?;
         let metrics = Arc::new(Metrics::new(config.clock.wall_ms()));
         let topics = topics::load(&config, identity.node_id, &store, &metadata, &metrics)?;
-        let producer_ids = ProducerIds::load(&metadata)
-            .map_err(|reason| OpenError::file(config.data_dir.join(name.to_string()), reason))?;
+        let in_metadata = |reason| OpenError::file(config.data_dir.join(name.to_string()), reason);
+        let producer_ids = ProducerIds::load(&metadata).map_err(in_metadata)?;
+        let users = Users::load(&metadata).map_err(in_metadata)?;
+        let acls = Acls::load(&metadata).map_err(in_metadata)?;
         let (groups, transactions) = (Coordinator::new(&config), Transactions::new(&config));
         let reserve = config.reserve_room.then(|| Reserve::take(&config));
         Ok(Arc::new(Self {
+            memory: Memory::new(&config.settings),
             config,
             identity,
             store,
             metadata,
+            users,
+            acls,
             topics,
             groups,
             transactions,

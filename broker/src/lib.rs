@@ -5,6 +5,7 @@
 //!
 //! No runtime waits for the disk here, and on the way of a record partitions share no lock.
 
+pub mod access;
 mod broker;
 mod browse;
 mod config;
@@ -38,7 +39,7 @@ pub use config::{Address, Config, Durability, ParseAddressError};
 pub use error::{OpenError, Refusal};
 pub use groups::{GroupView, MemberView, OffsetView};
 pub use interception::{Action, Fault, FaultError, Interceptor, LoggedRequest};
-pub use listener::Listener;
+pub use listener::{Listener, ListenerSecurity};
 pub use metadata::MetadataStore;
 pub use metrics::{Activity, Latencies, Traffic};
 pub use partition::{Appender, Hold, Partition, Pending, Stored};

@@ -10,6 +10,7 @@ mod kafka;
 mod log;
 mod logging;
 mod output;
+mod owner;
 mod parent;
 mod reach;
 mod serve;
@@ -22,7 +23,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use failure::Failure;
-use kafka::{consume, groups, produce, topics};
+use kafka::{acls, consume, groups, produce, topics, users};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -80,6 +81,10 @@ enum Command {
     Consume(consume::Args),
     /// List consumer groups, show their lag, reset their offsets or delete them
     Groups(groups::Args),
+    /// Add, list or delete the users who log in with a password
+    Users(users::Args),
+    /// Add, list or remove access rules
+    Acls(acls::Args),
     /// Manage a server's connectors, check connector files, or try their AMPS servers
     Connectors(connectors::Args),
     /// Dump, verify or repair the files of a data directory
@@ -110,6 +115,8 @@ fn run(cli: Cli) -> Result<(), Failure> {
         Command::Produce(args) => run_client(produce::run(args)),
         Command::Consume(args) => run_client(consume::run(args)),
         Command::Groups(args) => run_client(groups::run(args)),
+        Command::Users(args) => run_client(users::run(args)),
+        Command::Acls(args) => run_client(acls::run(args)),
         Command::Connectors(args) => connectors::run(args),
         Command::Log(args) => log::run(args),
         Command::Completions { shell } => {
@@ -132,7 +139,12 @@ fn run_client(command: impl Future<Output = Result<(), Failure>>) -> Result<(), 
 }
 
 fn runtime() -> Result<tokio::runtime::Runtime, Failure> {
-    Ok(tokio::runtime::Builder::new_multi_thread().enable_all().build()?)
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    // `ulimit -d` and `-v` count all 2 MiB of a thread's stack. Stacks get an eighth of the limit.
+    if let Some(bytes) = platform::mapping_limit() {
+        builder.max_blocking_threads((bytes / (16 << 20)).clamp(8, 512) as usize);
+    }
+    Ok(builder.enable_all().build()?)
 }
 
 /// Resolves at Ctrl-C or SIGTERM. It listens from the call on, not from the first poll, so call it

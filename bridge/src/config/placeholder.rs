@@ -103,6 +103,12 @@ impl Providers {
         }
     }
 
+    /// One of the server's own settings, with its placeholders replaced.
+    #[doc(hidden)]
+    pub fn resolve_own(&self, value: &str) -> Result<String, String> {
+        self.resolve(value, true)
+    }
+
     /// `value` with its placeholders replaced. `env` and `file` always work in `trusted` settings.
     pub(super) fn resolve(&self, value: &str, trusted: bool) -> Result<String, String> {
         let mut resolved = String::new();
@@ -162,6 +168,7 @@ impl Provider {
                 }
                 let file = Properties::from_bytes(&read_bounded(path)?)
                     .map_err(|error| error.to_string())?;
+                security::warn_if_public(path);
                 file.get(key)
                     .map(str::to_owned)
                     .ok_or_else(|| format!("the file has no such key; add {key}=VALUE to it"))

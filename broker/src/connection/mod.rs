@@ -5,11 +5,16 @@
 //! waits for its commit, so that a single producer's batches can share a sync. Any other request
 //! runs alone.
 
+mod hangup;
 mod inbox;
+mod login;
+mod memory;
 mod outbox;
 mod pipeline;
+mod sender;
+mod setup;
+mod transport;
 
-use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -17,28 +22,34 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_proto::frame::RequestHeader;
-use kafka_proto::{ApiKey, DecodeError, EncodeError, Str};
+use kafka_proto::{ApiKey, Str};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::hangup::Hangup;
 use self::inbox::Inbox;
+use self::login::Login;
+use self::memory::FREE_BYTES;
+pub(crate) use self::memory::{Lease, Memory};
 pub(crate) use self::outbox::{Outbox, Ranges};
 use self::pipeline::Pipeline;
+use self::sender::Sender;
+use self::transport::Transport;
+use crate::access::Permits;
 use crate::handlers::{self, Context, FetchSessions};
+use crate::listener::{Entrance, Ticket};
 use crate::topics::TopicCache;
-use crate::{Address, Broker, Refusal};
+use crate::{Address, Broker};
 
-/// Stands in for a timeout that is switched off.
-const A_LONG_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
-
-const ANONYMOUS: &str = "User:ANONYMOUS";
+/// A request that waits, as a Fetch can for weeks, may keep this much while memory is short.
+const MAX_IDLE_LEASE_BYTES: usize = 256 << 10;
 
 /// What handlers know about the connection that a request came on.
 pub(crate) struct Session {
     /// Where the client is.
     pub(crate) peer: SocketAddr,
-    /// Who the client has proved to be, such as `User:alice`, or else [`ANONYMOUS`].
+    /// Who the client has proved to be, such as `User:alice`, or else `User:ANONYMOUS`.
     pub(crate) principal: Str,
     /// Where this client can reach this broker.
     pub(crate) advertised: Address,
@@ -46,72 +57,47 @@ pub(crate) struct Session {
     pub(crate) closing: CancellationToken,
     pub(crate) fetches: FetchSessions,
     pub(crate) topics: TopicCache,
-}
-
-/// Why the broker ends a connection.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Hangup {
-    #[error(transparent)]
-    Socket(#[from] io::Error),
-    #[error("{0}; is it a Kafka client, and set to PLAINTEXT?")]
-    Malformed(#[from] DecodeError),
-    #[error("{0} requests are not supported")]
-    Unsupported(ApiKey),
-    #[error("its reply cannot be encoded: {0}")]
-    Unencodable(#[from] EncodeError),
-    #[error("a batch sent with acks=0 was refused, and there is no other way to say so: {0}")]
-    SilentRefusal(Refusal),
-    #[error("a test's fault asks for it")]
-    Injected,
+    pub(crate) permits: Permits,
 }
 
 pub(crate) async fn serve(
     broker: Arc<Broker>,
     socket: TcpStream,
-    peer: SocketAddr,
-    advertised: Option<Address>,
-    closing: CancellationToken,
+    entrance: Arc<Entrance>,
+    ticket: Ticket,
 ) {
-    let metrics = Arc::clone(&broker.metrics);
+    let (metrics, peer) = (Arc::clone(&broker.metrics), ticket.peer);
     let (_connected, mut is_kafka_client) = (metrics.connected(), false);
-    let outcome = async {
-        socket.set_nodelay(true)?;
-        let advertised = advertised.map_or_else(|| socket.local_addr().map(Address::from), Ok)?;
-        let mut connection = Connection::new(
-            broker,
-            socket,
-            Session {
-                peer,
-                principal: ANONYMOUS.into(),
-                advertised,
-                closing,
-                fetches: FetchSessions::default(),
-                topics: TopicCache::default(),
-            },
-        );
-        let outcome = connection.run().await;
-        is_kafka_client = connection.is_kafka_client;
-        // However it ended, the requests before that point get their replies.
-        outcome.and(connection.finish_produces().await)
-    };
-    match outcome.await {
-        Ok(()) => {}
-        Err(Hangup::Socket(error)) => tracing::debug!("lost the connection from {peer}: {error}"),
-        Err(reason @ Hangup::Injected) => tracing::debug!("hung up on {peer}: {reason}"),
-        Err(reason) => {
-            metrics.hung_up();
-            match is_kafka_client {
-                true => tracing::warn!("closed the connection from {peer}: {reason}"),
-                false => tracing::debug!("closed the connection from {peer}: {reason}"),
-            }
+    // Boxed, so that no connection carries room for it.
+    let outcome = match Box::pin(setup::open(
+        broker,
+        socket,
+        &entrance,
+        ticket,
+        &mut is_kafka_client,
+    ))
+    .await
+    {
+        Ok(Some(mut connection)) => {
+            let outcome = connection.run().await;
+            is_kafka_client = connection.is_kafka_client;
+            // However it ended, the requests before that point get their replies.
+            outcome.and(connection.finish_produces().await)
         }
+        other => other.map(drop),
+    };
+    if let Err(hangup) = outcome {
+        hangup.report(peer, is_kafka_client, &metrics);
     }
 }
 
 struct Connection {
     broker: Arc<Broker>,
     session: Session,
-    socket: Arc<TcpStream>,
+    ticket: Ticket,
+    transport: Transport,
+    /// On a listener with SASL.
+    login: Option<Box<Login>>,
     inbox: Inbox,
     produces: Pipeline,
     outbox: Outbox,
@@ -121,21 +107,6 @@ struct Connection {
 }
 
 impl Connection {
-    fn new(broker: Arc<Broker>, socket: TcpStream, session: Session) -> Self {
-        let settings = &broker.config.settings;
-        let max_idle = u64::try_from(settings.connections_max_idle_ms).ok().filter(|&ms| ms > 0);
-        Self {
-            inbox: Inbox::new(settings.max_request_bytes),
-            max_idle: max_idle.map_or(A_LONG_TIME, Duration::from_millis).min(A_LONG_TIME),
-            produces: Pipeline::default(),
-            outbox: Outbox::default(),
-            is_kafka_client: false,
-            socket: Arc::new(socket),
-            session,
-            broker,
-        }
-    }
-
     async fn run(&mut self) -> Result<(), Hangup> {
         let mut closing = pin!(self.session.closing.clone().cancelled_owned());
         let mut idle = pin!(tokio::time::sleep(self.max_idle));
@@ -154,7 +125,7 @@ impl Connection {
                     done?;
                     self.flush().await?;
                 }
-                more = self.inbox.fill(&self.socket), if self.produces.has_room() => if !more? {
+                more = self.inbox.fill(&mut self.transport), if self.produces.has_room() => if !more? {
                     return Ok(());
                 },
                 () = &mut idle, if self.produces.is_empty() => return Ok(()),
@@ -163,46 +134,83 @@ impl Connection {
     }
 
     async fn begin(&mut self, frame: Bytes) -> Result<(), Hangup> {
+        if let Some(login) = self.login.as_mut().filter(|login| login.awaits_bare_frame()) {
+            // Boxed, like all below, so that no connection carries room for it.
+            Box::pin(login.answer_bare(frame, &mut self.outbox)).await?;
+            return self.flush().await;
+        }
         let began = std::time::Instant::now();
         let (header, mut body) = RequestHeader::decode(frame)?;
+        let api = header.api_key;
+        let is_login = self.login.as_ref().map_or(Ok(false), |login| login.claims(api))?;
+        if self.login.is_none() {
+            self.ticket.introduce();
+        }
         if let Some(interceptor) = &self.broker.config.interceptor
             && let Some(plan) = interceptor.inspect(&self.broker, &header, &body)
         {
             self.finish_produces().await?;
             let cx =
                 Context { broker: &self.broker, session: &self.session, header: header.clone() };
-            // Boxed, so that no connection carries room for it.
-            let Some(rest) = Box::pin(plan.carry_out(&cx, body, &mut self.outbox)).await? else {
-                self.broker.metrics.answered(
-                    header.api_key,
-                    began.elapsed(),
-                    self.outbox.latest_error,
-                );
-                return self.flush().await;
-            };
-            body = rest;
+            match Box::pin(plan.carry_out(&cx, body, &mut self.outbox)).await? {
+                Some(rest) => body = rest,
+                None => return self.reply(api, began).await,
+            }
         }
-        if header.api_key != ApiKey::Produce {
-            self.finish_produces().await?;
-        }
-        let cx = Context { broker: &self.broker, session: &self.session, header };
-        if cx.header.api_key == ApiKey::Produce {
+        if api == ApiKey::Produce {
+            let cx = Context { broker: &self.broker, session: &self.session, header };
             self.produces.push(handlers::begin_produce(&cx, &body).await?, body.len(), began);
             self.is_kafka_client = true;
             return Ok(());
         }
-        let watch_client = async {
-            self.inbox.closed(&self.socket).await;
-            self.session.closing.cancel();
+        self.finish_produces().await?;
+        match &mut self.login {
+            Some(login) if is_login => {
+                let outcome = Box::pin(login.answer(&header, &body, &mut self.outbox)).await;
+                drop(body);
+                outcome.and(self.reply(api, began).await)
+            }
+            _ => {
+                self.answer(header, body).await?;
+                self.reply(api, began).await
+            }
+        }
+    }
+
+    /// Has a handler answer, and hurries it if there is no point in waiting.
+    async fn answer(&mut self, header: RequestHeader, body: Bytes) -> Result<(), Hangup> {
+        let cx = Context { broker: &self.broker, session: &self.session, header };
+        // These two are mostly bytes that nobody here looks into.
+        let is_opaque = matches!(cx.header.api_key, ApiKey::JoinGroup | ApiKey::SyncGroup);
+        let workspace = match body.len() > FREE_BYTES && !is_opaque {
+            true => Some(Box::pin(cx.broker.memory.lease_to_answer(body.len())).await?),
+            false => None,
+        };
+        let holds_much = workspace.is_some() && cx.header.api_key == ApiKey::Fetch
+            || self.inbox.last_lease_bytes > MAX_IDLE_LEASE_BYTES;
+        let mut was_hurried = false;
+        let watch = async {
+            tokio::select! {
+                () = self.inbox.closed(&mut self.transport) => {}
+                () = cx.broker.memory.wanted_back(), if holds_much => was_hurried = true,
+            }
+            cx.session.closing.cancel();
             std::future::pending().await
         };
         tokio::select! {
             biased;
             answered = handlers::answer(&cx, body, &mut self.outbox) => answered?,
-            () = watch_client => {}
+            () = watch => {}
         }
+        if was_hurried {
+            return self.flush().await.and(Err(Hangup::Stalled));
+        }
+        Ok(())
+    }
+
+    async fn reply(&mut self, api: ApiKey, began: std::time::Instant) -> Result<(), Hangup> {
         self.is_kafka_client = true;
-        self.broker.metrics.answered(cx.header.api_key, began.elapsed(), self.outbox.latest_error);
+        self.broker.metrics.answered(api, began.elapsed(), self.outbox.latest_error);
         self.flush().await
     }
 
@@ -214,6 +222,9 @@ impl Connection {
     }
 
     async fn flush(&mut self) -> Result<(), Hangup> {
-        self.outbox.flush(&self.socket, self.max_idle).await
+        let sender = Sender::new(&self.broker.memory, self.max_idle, self.inbox.has_lease());
+        let sent = sender.send(&mut self.outbox, &mut self.transport).await;
+        // Nothing can follow a part of a reply.
+        sent.inspect_err(|_| (self.outbox, self.produces) = Default::default())
     }
 }

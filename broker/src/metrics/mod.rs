@@ -39,6 +39,12 @@ pub struct Activity {
     pub connections_opened: u64,
     /// Those that the broker ended because of what the client sent.
     pub hangups: u64,
+    /// Those of them whose TLS handshake or login failed.
+    pub failed_logins: u64,
+    /// Those that were turned away because there were too many.
+    pub connections_refused: u64,
+    /// What requests and replies hold now, of `queued.max.request.bytes`.
+    pub request_memory_bytes: u64,
     /// For each API that has been used, the time from reading a request to having its reply.
     pub requests: Vec<(ApiKey, Latencies)>,
     /// How many replies had an error, by the first one in each.
@@ -57,6 +63,8 @@ pub(crate) struct Metrics {
     connections: AtomicU64,
     connections_opened: AtomicU64,
     hangups: AtomicU64,
+    failed_logins: AtomicU64,
+    connections_refused: AtomicU64,
 }
 
 /// One thread's share. The alignment keeps it off its neighbours' cache lines.
@@ -81,6 +89,8 @@ impl Metrics {
             connections: AtomicU64::new(0),
             connections_opened: AtomicU64::new(0),
             hangups: AtomicU64::new(0),
+            failed_logins: AtomicU64::new(0),
+            connections_refused: AtomicU64::new(0),
         }
     }
 
@@ -102,6 +112,14 @@ impl Metrics {
 
     pub(crate) fn hung_up(&self) {
         self.hangups.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn login_failed(&self) {
+        self.failed_logins.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn refused(&self) {
+        self.connections_refused.fetch_add(1, Relaxed);
     }
 
     #[inline]
@@ -142,6 +160,9 @@ impl Broker {
             connections: metrics.connections.load(Relaxed),
             connections_opened: metrics.connections_opened.load(Relaxed),
             hangups: metrics.hangups.load(Relaxed),
+            failed_logins: metrics.failed_logins.load(Relaxed),
+            connections_refused: metrics.connections_refused.load(Relaxed),
+            request_memory_bytes: self.memory.leased() as u64,
             requests: requests.filter(|(_, latencies)| latencies.count > 0).collect(),
             errors: errors.into_iter().map(|((api, error), count)| (api, error, count)).collect(),
             syncs: Latencies::of(stripes().map(|stripe| &stripe.syncs)),

@@ -42,7 +42,6 @@ macro_rules! settings {
         pub struct Settings {
             given: BTreeMap<String, String>,
             pub(crate) store: StoreOptions,
-            /// Whether ACLs are enforced.
             pub(crate) authorizer: bool,
             pub(crate) super_users: Vec<String>,
             /// Addresses that have a `max.connections.per.ip` of their own.
@@ -148,6 +147,11 @@ impl Settings {
         let maintenance =
             StoreOptions::default().broker_settings().into_iter().map(|(name, _)| name);
         OWN_NAMES.iter().copied().chain(text::NAMES).chain(topic_defaults).chain(maintenance)
+    }
+
+    /// Whether ACLs are enforced.
+    pub fn has_authorizer(&self) -> bool {
+        self.authorizer
     }
 
     /// The value of a setting that cannot change after the start.

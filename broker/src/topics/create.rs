@@ -84,7 +84,7 @@ impl Broker {
                 "replication factor {factor} needs {factor} brokers and there is 1; ask for 1"
             );
         }
-        self.place(&mut definition, partitions)?;
+        self.place(name, &mut definition, partitions)?;
         Ok(definition)
     }
 
@@ -98,7 +98,7 @@ impl Broker {
             );
         }
         let mut definition = topic.definition.clone();
-        self.place(&mut definition, total - present)?;
+        self.place(name, &mut definition, total - present)?;
         Ok(definition)
     }
 
@@ -114,11 +114,18 @@ impl Broker {
         Ok(())
     }
 
-    fn place(&self, definition: &mut Definition, more: i32) -> Result<(), Refusal> {
+    fn place(&self, name: &str, definition: &mut Definition, more: i32) -> Result<(), Refusal> {
         if more > MAX_NEW_PARTITIONS {
             refuse!(
                 POLICY_VIOLATION,
                 "at most {MAX_NEW_PARTITIONS} partitions can be made at once"
+            );
+        }
+        let (present, most) = (self.topics.partition_count(), self.config.settings.max_partitions);
+        if present + more as usize > most && !super::is_internal(name) {
+            refuse!(
+                POLICY_VIOLATION,
+                "the broker has {present} partitions, and {more} more would pass max.partitions ({most})"
             );
         }
         definition.replicas.extend((0..more).map(|_| vec![self.identity.node_id]));
@@ -126,14 +133,13 @@ impl Broker {
     }
 
     fn check_name_is_free(&self, name: &str) -> Result<(), Refusal> {
-        let topics = &self.topics.index.read().by_name;
-        if topics.contains_key(name) {
+        let index = self.topics.index.read();
+        if index.by_name.contains_key(name) {
             refuse!(TOPIC_ALREADY_EXISTS, "Topic '{name}' already exists.");
         }
-        // Kafka's metrics do not tell '.' from '_', so it refuses names that differ only there.
-        let fold = |byte: u8| if byte == b'.' { b'_' } else { byte };
-        match topics.keys().find(|other| other.bytes().map(fold).eq(name.bytes().map(fold))) {
-            Some(other) => refuse!(
+        let first = (super::folded(name), String::new());
+        match index.by_folded.range(&first..).next().filter(|(folded, _)| *folded == first.0) {
+            Some((_, other)) => refuse!(
                 INVALID_TOPIC_EXCEPTION,
                 "topic {name} collides with {other}: names may not differ only in '.' and '_'"
             ),

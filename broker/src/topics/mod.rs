@@ -8,7 +8,7 @@ mod delete;
 pub(crate) mod kraft;
 mod load;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -20,6 +20,7 @@ pub(crate) use self::cache::{TopicCache, TopicRef};
 pub use self::create::NewTopic;
 pub(crate) use self::create::{MAX_NEW_PARTITIONS, check_name, warn_of_old_settings};
 pub(crate) use self::definition::Definition;
+pub(crate) use self::kraft::{KafkaMetadata, only_version_0};
 pub(crate) use self::load::load;
 use crate::{Broker, Partition, Refusal, Traffic};
 
@@ -87,8 +88,15 @@ pub(crate) struct Topics {
 struct Index {
     by_name: BTreeMap<String, Arc<Topic>>,
     by_id: HashMap<TopicId, Arc<Topic>>,
+    /// Each name after its [`folded`] form. Two that were found on disk may share that.
+    by_folded: BTreeSet<(String, String)>,
     /// That of the topics that have been deleted.
     past_traffic: Traffic,
+}
+
+/// Kafka's metrics do not tell '.' from '_', so it refuses names that differ only there.
+fn folded(name: &str) -> String {
+    name.replace('.', "_")
 }
 
 impl Topics {
@@ -98,6 +106,10 @@ impl Topics {
 
     pub(crate) fn by_id(&self, id: TopicId) -> Result<Arc<Topic>, ErrorCode> {
         self.index.read().by_id.get(&id).cloned().ok_or(ErrorCode::UNKNOWN_TOPIC_ID)
+    }
+
+    fn partition_count(&self) -> usize {
+        self.index.read().by_name.values().map(|topic| topic.partitions.len()).sum()
     }
 
     /// Rises with every change to any topic.
@@ -131,6 +143,7 @@ impl Topics {
         index.past_traffic = index.past_traffic + topic.traffic();
         self.version.fetch_add(1, Ordering::SeqCst);
         index.by_name.remove(&topic.name);
+        index.by_folded.remove(&(folded(&topic.name), topic.name.clone()));
         index.by_id.remove(&topic.id());
     }
 
@@ -139,6 +152,7 @@ impl Topics {
         let mut index = self.index.write();
         self.version.fetch_add(1, Ordering::SeqCst);
         index.by_name.insert(topic.name.clone(), Arc::clone(&topic));
+        index.by_folded.insert((folded(&topic.name), topic.name.clone()));
         index.by_id.insert(topic.id(), Arc::clone(&topic));
         topic
     }

@@ -8,19 +8,19 @@ use tokio::net::TcpStream;
 
 use crate::support::*;
 
-fn encoded<R: Request>(correlation_id: i32, version: i16, request: &R) -> Vec<u8> {
+pub(crate) fn encoded<R: Request>(correlation_id: i32, version: i16, request: &R) -> Vec<u8> {
     let mut out = BytesMut::new();
     frame::encode_request(&mut out, correlation_id, version, None, request).unwrap();
     out.into()
 }
 
-async fn read_frame(socket: &mut TcpStream) -> Bytes {
+pub(crate) async fn read_frame(socket: &mut TcpStream) -> Bytes {
     let mut frame = vec![0; socket.read_u32().await.unwrap() as usize];
     socket.read_exact(&mut frame).await.unwrap();
     frame.into()
 }
 
-async fn assert_closes(socket: &mut TcpStream) {
+pub(crate) async fn assert_closes(socket: &mut TcpStream) {
     let read = tokio::time::timeout(PATIENCE, socket.read(&mut [0])).await.expect("it stayed open");
     assert!(!matches!(read, Ok(1)), "it answered");
 }

@@ -1,11 +1,14 @@
 //! The broker as a client sees it: real sockets, over a simulated disk and clock.
 
+mod access;
 mod admin;
 mod connections;
 mod durability;
 mod fetch;
 mod fetch_sessions;
 mod groups;
+mod limits;
+mod logins;
 mod produce;
 mod settings;
 mod stalls;
@@ -13,4 +16,5 @@ mod startup;
 mod support;
 mod topics;
 mod transactions;
+mod unpacking;
 mod watching;

@@ -63,6 +63,16 @@ impl FileRange {
         self.check().and(read).map(|()| bytes.into())
     }
 
+    /// Fills `part` with the bytes after the first `skip`.
+    pub fn read_into(&self, part: &mut [u8], skip: usize) -> io::Result<()> {
+        if self.len().checked_sub(skip).is_none_or(|left| left < part.len()) {
+            return Err(ErrorKind::InvalidInput.into());
+        }
+        let at = self.bytes.start + skip as u64;
+        let read = self.segment.files.io("read", |file| file.read_exact_at(part, at));
+        self.check().and(read).map_err(io::Error::other)
+    }
+
     /// Sends the bytes after the first `skip` to a socket, with `sendfile` where there is one, and
     /// returns how many it took. A non-blocking socket with no room gives
     /// [`ErrorKind::WouldBlock`].

@@ -107,12 +107,14 @@ pub(super) fn thread_waits() -> Option<io::Result<u64>> {
 }
 
 /// Left alone, glibc gives a freed batch buffer back to the kernel, and faults the next one in
-/// page by page.
+/// page by page. It also reserves 64 MiB of addresses for each thread, which a limit would count.
 #[cfg(target_env = "gnu")]
 pub(super) fn keep_freed_buffers() {
-    for (setting, bytes) in [(libc::M_MMAP_THRESHOLD, 4 << 20), (libc::M_TRIM_THRESHOLD, 8 << 20)] {
+    let thresholds = [(libc::M_MMAP_THRESHOLD, 4 << 20), (libc::M_TRIM_THRESHOLD, 8 << 20)];
+    let one_arena = super::mapping_limit().map(|_| (libc::M_ARENA_MAX, 1));
+    for (setting, value) in thresholds.into_iter().chain(one_arena) {
         // SAFETY: the call takes two integers and the allocator's own lock. It refuses a value
         // that it cannot use, and then changes nothing.
-        unsafe { libc::mallopt(setting, bytes) };
+        unsafe { libc::mallopt(setting, value) };
     }
 }

@@ -44,6 +44,12 @@ pub fn keep_freed_buffers() {
     linux::keep_freed_buffers();
 }
 
+/// The lower of `ulimit -d` and `ulimit -v`. Both count memory that is mapped and never used.
+#[doc(hidden)]
+pub fn mapping_limit() -> Option<u64> {
+    [Resource::Data, Resource::As].into_iter().filter_map(|kind| getrlimit(kind).current).min()
+}
+
 /// How often the calling thread has had to wait, as for a disk or a lock, where that is counted.
 /// Being put aside for another thread is no wait.
 #[doc(hidden)]

@@ -28,6 +28,11 @@ impl Jaas {
     pub fn option(&self, name: &str) -> Option<&Secret> {
         self.0.get(name)
     }
+
+    /// Whether it gives any user a password, as a server's does for PLAIN.
+    pub fn has_users(&self) -> bool {
+        self.0.keys().any(|name| name.starts_with("user_"))
+    }
 }
 
 impl FromStr for Jaas {

@@ -1,5 +1,7 @@
 //! `--set KEY=VALUE`. A value may be a secret, so it is read here, where no error quotes it.
 
+use std::path::PathBuf;
+
 use super::Failure;
 
 /// The keys and values of every `--set`, in order.
@@ -10,6 +12,15 @@ pub(in crate::cli) fn read(flags: &[String]) -> Result<Vec<(String, String)>, Fa
     });
     let pairs = pairs.collect::<Option<_>>();
     pairs.ok_or_else(|| Failure::usage("--set: expected KEY=VALUE, such as num.partitions=6"))
+}
+
+/// A setting without its flag would be taken for a connector file, and quoted as a missing one.
+pub(super) fn refuse_strays(files: &[PathBuf]) -> Result<(), Failure> {
+    let mut missing = files.iter().filter(|file| !file.exists()).filter_map(|file| file.to_str());
+    match missing.find_map(|word| word.split_once('=').filter(|(key, _)| is_key(key))) {
+        Some((key, _)) => Err(Failure::usage(format_args!("{key}=... needs a --set before it"))),
+        None => Ok(()),
+    }
 }
 
 /// A semicolon parts two settings only if a key with a dot in it comes next. Others belong to the

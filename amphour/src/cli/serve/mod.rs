@@ -5,6 +5,7 @@ mod listeners;
 mod running;
 mod server_properties;
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::env;
 use std::fs::Permissions;
@@ -20,7 +21,7 @@ use platform::{FileSystem, ScratchFileSystem};
 use rustix::process::{Resource, Rlimit};
 use sd_notify::NotifyState;
 
-use self::listeners::ClientListener;
+use self::listeners::{ClientListener, Given};
 use self::running::Running;
 use self::server_properties::ServerProperties;
 use super::Failure;
@@ -45,8 +46,9 @@ pub(crate) struct Args {
     ephemeral: bool,
 
     /// Where Kafka clients connect, and optionally what they are told to connect to; port 0 picks
-    /// a free one; repeat the flag for more listeners [default: 127.0.0.1:9092]
-    #[arg(long, env = "AMPHOUR_LISTEN", value_name = "HOST:PORT[=ADVERTISED]")]
+    /// a free one; repeat the flag for more listeners. NAME is SSL, SASL_SSL, SASL_PLAINTEXT,
+    /// PLAINTEXT or one in listener.security.protocol.map [default: 127.0.0.1:9092]
+    #[arg(long, env = "AMPHOUR_LISTEN", value_name = "[NAME://]HOST:PORT[=ADVERTISED]")]
     #[arg(value_delimiter = ',', value_parser = listeners::parse)]
     listen: Vec<ClientListener>,
 
@@ -222,7 +224,6 @@ fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Fail
         None => file.data_dir().map_err(Failure::usage)?.unwrap_or("amphour-data".into()),
     });
 
-    listeners::choose(&args.listen, &file.listeners, args.advertise.as_ref(), &mut config)?;
     config.topics = args.topic.clone();
     #[cfg(feature = "http")]
     {
@@ -239,7 +240,12 @@ fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Fail
     let set = assignments::read(&args.set)?;
     let settings = file.settings.iter().chain(&set).map(|(key, value)| (&**key, &**value));
     config.providers = Providers::from_settings(settings.clone()).map_err(Failure::usage)?;
-    let settings = settings.filter(|(key, _)| !Providers::is_setting(key));
+    let given = Given { in_file: by_key(&file.settings), by_flag: by_key(&set) };
+    let listening =
+        listeners::configure(&args.listen, args.advertise.as_ref(), &given, &mut config);
+    listening.map_err(Failure::usage)?;
+    let settings =
+        settings.filter(|(key, _)| !Providers::is_setting(key) && !listeners::is_setting(key));
     #[cfg(feature = "http")]
     let settings = {
         let http = amphour::HttpSettings::from_settings(settings.clone());
@@ -248,12 +254,17 @@ fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Fail
     };
     config.broker.settings = Settings::new(settings).map_err(Failure::usage)?;
 
+    assignments::refuse_strays(&args.connectors)?;
     let mut environment = amphour::connector_environment(&config.broker.data_dir);
     environment.providers = config.providers.clone();
     config.connectors = check_files(&args.connectors, &environment).map_err(|problems| {
         Failure::usage(format_args!("these connectors cannot run:\n{problems}"))
     })?;
     Ok(config)
+}
+
+fn by_key(settings: &[(String, String)]) -> BTreeMap<&str, &str> {
+    settings.iter().map(|(key, value)| (&**key, &**value)).collect()
 }
 
 /// It does nothing unless we run as a service of `Type=notify`.
@@ -282,8 +293,5 @@ fn announce(server: &Running, data_dir: &Path, ready_file: Option<&Path>) -> any
     let rest = url.map(|url| format!(", REST on {url}/")).unwrap_or_default();
     let ports = kafka.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(" and ");
     tracing::info!("ready: Kafka on {ports}{rest}, data in {}", data_dir.display());
-    if kafka.iter().any(|address| !address.ip().is_loopback()) {
-        tracing::warn!("there is no authentication: whoever can reach these ports has full access");
-    }
     Ok(())
 }

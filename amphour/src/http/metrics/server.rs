@@ -62,6 +62,21 @@ fn clients(page: &mut Page<'_>, activity: &Activity) -> fmt::Result {
         "Kafka connections that the broker closed because of what they sent.",
         [([], activity.hangups)],
     )?;
+    page.counter(
+        "amphour_connections_refused_total",
+        "Kafka connections that were turned away because there were too many.",
+        [([], activity.connections_refused)],
+    )?;
+    page.counter(
+        "amphour_logins_failed_total",
+        "Kafka connections whose TLS handshake or login failed.",
+        [([], activity.failed_logins)],
+    )?;
+    page.gauge(
+        "amphour_request_memory_bytes",
+        "What large requests and unread replies hold, of queued.max.request.bytes.",
+        [([], activity.request_memory_bytes)],
+    )?;
     page.histogram(
         "amphour_request_duration_seconds",
         "From reading a Kafka request to having its reply.",

@@ -7,6 +7,7 @@ mod interest;
 mod plan;
 mod session;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_proto::messages::common::READ_COMMITTED;
@@ -14,7 +15,7 @@ use kafka_proto::messages::{FetchRequest, FetchResponse};
 use tokio::time::Instant;
 
 use self::interest::Interest;
-use self::plan::{Answer, MAX_COPIED_BYTES, Plan, Source, Terms};
+use self::plan::{Answer, Plan, Source, Terms};
 pub(crate) use self::session::FetchSessions;
 use super::Context;
 use crate::connection::Ranges;
@@ -27,7 +28,6 @@ pub(super) async fn handle(cx: &Context<'_>, request: FetchRequest) -> (FetchRes
         read_committed: request.isolation_level == READ_COMMITTED,
         min_bytes: usize::try_from(request.min_bytes).unwrap_or(0),
         max_bytes: max_bytes.min(cx.broker.config.settings.fetch_max_bytes),
-        max_copied_bytes: if cx.broker.memory.is_plentiful() { MAX_COPIED_BYTES } else { 0 },
         version: cx.version(),
     };
     let sessions = &cx.session.fetches;
@@ -41,7 +41,14 @@ pub(super) async fn handle(cx: &Context<'_>, request: FetchRequest) -> (FetchRes
     }
     let (answer, source) = gather(cx, interest, terms, Instant::now() + max_wait).await;
     let response = interest.respond(answer.entries).session_id(sessions.end(session));
-    (response, Ranges { ranges: answer.ranges, may_be_cold: source == Source::Disk })
+    (
+        response,
+        Ranges {
+            ranges: answer.ranges,
+            may_be_cold: source == Source::Disk,
+            copies: answer.copies,
+        },
+    )
 }
 
 /// Looks until there is enough to answer with, or no time is left.
@@ -53,7 +60,7 @@ async fn gather(
 ) -> (Answer, Source) {
     loop {
         interest.follow_acls(cx);
-        let plan = Plan { wanted: interest.due(), terms };
+        let plan = Plan { wanted: interest.due(), terms, memory: Arc::clone(&cx.broker.memory) };
         let source = plan.source();
         let answer = match source {
             Source::Nowhere => plan.read(false),

@@ -1,5 +1,7 @@
 //! Finding the records that answer a fetch.
 
+use std::sync::Arc;
+
 use kafka_proto::messages::fetch::{
     AbortedTransaction, DivergingEpoch, RequestPartition, ResponsePartition,
 };
@@ -7,12 +9,13 @@ use kafka_proto::{ErrorCode, Records};
 use log_store::{FileRange, Offsets, Upto};
 
 use crate::Partition;
+use crate::connection::{Lease, Memory};
 use crate::partition::Crowded;
 
 /// Below this a copy is cheaper than another system call.
 const MIN_SENDFILE_BYTES: usize = 16 << 10;
 /// A reply has no more copies than this, since they stay in memory until the client takes them.
-pub(super) const MAX_COPIED_BYTES: usize = 1 << 20;
+const MAX_COPIED_BYTES: usize = 1 << 20;
 
 /// What is asked of one partition, and the partition.
 #[derive(Clone)]
@@ -27,7 +30,6 @@ pub(super) struct Terms {
     pub(super) read_committed: bool,
     pub(super) min_bytes: usize,
     pub(super) max_bytes: usize,
-    pub(super) max_copied_bytes: usize,
     pub(super) version: i16,
 }
 
@@ -35,6 +37,7 @@ pub(super) struct Terms {
 pub(super) struct Plan {
     pub(super) wanted: Vec<Wanted>,
     pub(super) terms: Terms,
+    pub(super) memory: Arc<Memory>,
 }
 
 /// Where the records that a plan would read are likely to be. The worst counts.
@@ -49,6 +52,7 @@ pub(super) enum Source {
 pub(super) struct Answer {
     pub(super) entries: Vec<ResponsePartition>,
     pub(super) ranges: Vec<(Partition, FileRange)>,
+    pub(super) copies: Option<Lease>,
 }
 
 /// What one partition has to give.
@@ -109,11 +113,15 @@ impl Plan {
     /// Copies the small ranges in, and leaves holes for the others.
     fn answer(&self, found: Vec<Result<Located, ErrorCode>>) -> Result<Answer, Crowded> {
         let (mut entries, mut ranges) = (Vec::with_capacity(found.len()), Vec::new());
-        let mut may_copy = self.terms.max_copied_bytes;
+        let sizes = found.iter().flatten().filter_map(|found| Some(found.range.as_ref()?.len()));
+        let small =
+            sizes.filter(|&size| size < MIN_SENDFILE_BYTES).sum::<usize>().min(MAX_COPIED_BYTES);
+        let (mut may_copy, copies) =
+            self.memory.lease_to_spare(small).map_or((0, None), |lease| (small, lease));
         for (located, Wanted { asked, partition }) in found.into_iter().zip(&self.wanted) {
             let entry = match (located, partition) {
                 (Ok(Located { entry, range: Some(range), .. }), Ok(partition)) => {
-                    if range.len() < MIN_SENDFILE_BYTES.min(may_copy) {
+                    if range.len() < MIN_SENDFILE_BYTES && range.len() <= may_copy {
                         may_copy -= range.len();
                         match partition.reading(|| range.read())? {
                             Ok(bytes) => entry.records(Records::Bytes(bytes)),
@@ -135,7 +143,7 @@ impl Plan {
                 partition.meter().fetched(entry.records.len());
             }
         }
-        Ok(Answer { entries, ranges })
+        Ok(Answer { entries, ranges, copies })
     }
 
     /// Finds one partition's records, when the partitions before it have `total` bytes.

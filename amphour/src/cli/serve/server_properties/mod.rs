@@ -3,12 +3,10 @@
 //! A real file has much that means nothing here, and that only earns a warning. But what the file
 //! means to keep shut is never opened: a security setting that we cannot honour is an error.
 
-mod listeners;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use amphour::Settings;
@@ -16,20 +14,21 @@ use anyhow::{Context, bail, ensure};
 use bridge::config::Providers;
 use properties::Properties;
 
-use super::listeners::ClientListener;
+use super::listeners;
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_BYTES: usize = 1 << 20;
+
+/// The ends of the keys that hold one.
+const SECRETS: [&str; 4] = ["password", "sasl.jaas.config", "ssl.keystore.key", "http.basic.auth"];
 
 /// Keys that name a Java class which turns requests away, and what that class is for.
-const GUARDS: [(&str, &str); 3] = [
-    ("authorizer.class.name", "access control"),
+const GUARDS: [(&str, &str); 2] = [
     ("create.topic.policy.class.name", "a policy on new topics"),
     ("alter.config.policy.class.name", "a policy on changes of settings"),
 ];
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct ServerProperties {
-    pub(super) listeners: Vec<ClientListener>,
     pub(super) settings: Vec<(String, String)>,
     data_dirs: Vec<String>,
     ignored: Vec<String>,
@@ -38,17 +37,18 @@ pub(super) struct ServerProperties {
 impl ServerProperties {
     pub(super) fn read(path: &Path) -> anyhow::Result<Self> {
         let read = || {
-            let mut bytes = Vec::new();
-            std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-            ensure!(
-                bytes.len() as u64 <= MAX_FILE_BYTES,
-                "it is over 1 MiB, so not a server.properties"
-            );
+            let bytes = platform::read_small_file(path, MAX_FILE_BYTES)?;
             Self::interpret(&Properties::from_bytes(&bytes)?)
         };
         let file = read().with_context(|| path.display().to_string())?;
         if file == Self::default() {
             tracing::warn!("{} sets nothing; is it the right file?", path.display());
+        }
+        let is_secret = |(key, value): &(String, String)| {
+            SECRETS.iter().any(|end| key.ends_with(end)) && !value.contains("${")
+        };
+        if file.settings.iter().any(is_secret) {
+            security::warn_if_public(path);
         }
         if !file.ignored.is_empty() {
             let ignored = file.ignored.join(", ");
@@ -77,10 +77,9 @@ impl ServerProperties {
                 || list(file, "process.roles").any(|role| role == "broker"),
             "it is a controller's file (process.roles); give that of a broker"
         );
-        check_security(file)?;
+        check_guards(file)?;
         let dirs_key = if value(file, "log.dirs").is_some() { "log.dirs" } else { "log.dir" };
         let mut found = Self {
-            listeners: listeners::read(file)?,
             settings: node_id(file)?.map(|id| ("node.id".into(), id.into())).into_iter().collect(),
             data_dirs: list(file, dirs_key).map(str::to_owned).collect(),
             ignored: Vec::new(),
@@ -92,7 +91,9 @@ impl ServerProperties {
             let given = || file.get(key).unwrap_or_default();
             let setting = match key {
                 "broker.id" | "node.id" | "log.dir" | "log.dirs" => continue,
-                _ if listeners::KEYS.contains(&key) => continue,
+                _ if listeners::is_setting(key) => Some(given().to_owned()),
+                #[cfg(feature = "http")]
+                _ if amphour::HttpSettings::is_setting(key) => Some(given().to_owned()),
                 // A cluster's numbers. Taking the first would refuse every topic that leaves it out.
                 "default.replication.factor" | "min.insync.replicas"
                     if given().trim().parse().is_ok_and(|replicas: i32| replicas > 1) =>
@@ -118,20 +119,13 @@ impl ServerProperties {
     }
 }
 
-/// The listeners' protocols are checked with the listeners. Keystores, logins and super users do
-/// nothing in Kafka either, without such a listener or an authorizer.
-fn check_security(file: &Properties) -> anyhow::Result<()> {
+fn check_guards(file: &Properties) -> anyhow::Result<()> {
     for (key, purpose) in GUARDS {
         ensure!(
             value(file, key).is_none(),
             "{key} asks for {purpose}, which amphour does not have; remove it to serve without any"
         );
     }
-    ensure!(
-        value(file, "max.connections.per.ip").is_none_or(|most| most.parse() != Ok(0)),
-        "max.connections.per.ip=0 admits only the addresses in its overrides, and amphour admits \
-         all; remove it, and keep the others out with a firewall"
-    );
     Ok(())
 }
 
@@ -145,7 +139,7 @@ fn node_id(file: &Properties) -> anyhow::Result<Option<&str>> {
     }
 }
 
-/// The others are Java classes. In a broker's file they fetch passwords that we have no use for.
+/// The others are Java classes. A setting that needs one fails when it is read.
 fn usable_providers(file: &Properties) -> Vec<&str> {
     let is_usable = |&name: &&str| {
         let class_key = format!("config.providers.{name}.class");
@@ -168,6 +162,6 @@ fn list<'a>(file: &'a Properties, key: &str) -> impl Iterator<Item = &'a str> + 
     split(file.get(key).unwrap_or_default())
 }
 
-fn split(list: &str) -> impl Iterator<Item = &str> {
+pub(super) fn split(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }

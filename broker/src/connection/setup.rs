@@ -1,0 +1,124 @@
+//! From an accepted socket to a connection whose client is known: TLS, and then SASL.
+
+use std::io::ErrorKind;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kafka_proto::Str;
+use tokio::net::TcpStream;
+
+use super::{Connection, Hangup, Inbox, Login, Outbox, Pipeline, Session, Transport};
+use crate::listener::{Entrance, Ticket, Tls};
+use crate::{Address, Broker};
+
+const ANONYMOUS: &str = "User:ANONYMOUS";
+/// The kernel would queue megabytes for each client that does not read, and in a container they
+/// count as ours. That is a little faster, so the first few connections may have it.
+const MAX_UNSENT_BYTES: u32 = 128 << 10;
+const FEW_CONNECTIONS: usize = 32;
+/// Stands in for a timeout that is switched off.
+const A_LONG_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+
+/// It gives `None` if the client leaves first, or the connection is to close.
+pub(super) async fn open(
+    broker: Arc<Broker>,
+    socket: TcpStream,
+    entrance: &Entrance,
+    ticket: Ticket,
+    is_kafka_client: &mut bool,
+) -> Result<Option<Connection>, Hangup> {
+    let closing = ticket.closing.clone();
+    let time = Duration::from_millis(broker.config.settings.setup_timeout_ms);
+    let steps = async {
+        let mut connection = Connection::new(broker, socket, entrance, ticket).await?;
+        Ok(connection.log_in(is_kafka_client).await?.then_some(connection))
+    };
+    tokio::select! {
+        biased;
+        opened = steps => opened,
+        () = closing.cancelled() => Ok(None),
+        () = tokio::time::sleep(time) => Err(Hangup::SlowSetup(time)),
+    }
+}
+
+impl Connection {
+    async fn new(
+        broker: Arc<Broker>,
+        socket: TcpStream,
+        Entrance { advertised, security }: &Entrance,
+        ticket: Ticket,
+    ) -> Result<Self, Hangup> {
+        socket.set_nodelay(true)?;
+        if ticket.others >= FEW_CONNECTIONS {
+            platform::limit_unsent(socket.as_fd(), MAX_UNSENT_BYTES);
+        }
+        let advertised =
+            advertised.clone().map_or_else(|| socket.local_addr().map(Address::from), Ok)?;
+        let (transport, principal) = match &security.tls {
+            Some(tls) => shake_hands(tls, socket).await?,
+            None => (Transport::Plain(Arc::new(socket)), None),
+        };
+        let session = Session {
+            peer: ticket.peer,
+            principal: principal.unwrap_or_else(|| ANONYMOUS.into()),
+            advertised,
+            closing: ticket.closing.clone(),
+            fetches: Default::default(),
+            topics: Default::default(),
+            permits: Default::default(),
+        };
+        let settings = &broker.config.settings;
+        let max_idle = u64::try_from(settings.connections_max_idle_ms).ok().filter(|&ms| ms > 0);
+        let login = |sasl| Box::new(Login::new(Arc::clone(&broker), sasl));
+        Ok(Self {
+            login: security.sasl.clone().map(login),
+            inbox: Inbox::new(Arc::clone(&broker.memory), settings.max_request_bytes),
+            max_idle: max_idle.map_or(A_LONG_TIME, Duration::from_millis).min(A_LONG_TIME),
+            produces: Pipeline::default(),
+            outbox: Outbox::default(),
+            is_kafka_client: false,
+            transport,
+            ticket,
+            session,
+            broker,
+        })
+    }
+
+    /// Serves requests until the client has logged in, if it must, and says whether it stayed.
+    async fn log_in(&mut self, is_kafka_client: &mut bool) -> Result<bool, Hangup> {
+        let max_request_bytes = self.inbox.max_frame_bytes;
+        while let Some(login) = &self.login {
+            if let Some(principal) = login.principal() {
+                (self.session.principal, self.inbox.max_frame_bytes) =
+                    (principal, max_request_bytes);
+                self.ticket.introduce();
+                break;
+            }
+            self.inbox.max_frame_bytes = self.broker.config.settings.max_login_bytes;
+            match self.inbox.next_frame()? {
+                Some(frame) => self.begin(frame).await?,
+                None if self.inbox.fill(&mut self.transport).await? => {}
+                None => return Ok(false),
+            }
+            *is_kafka_client = self.is_kafka_client;
+        }
+        Ok(true)
+    }
+}
+
+/// Also gives the principal that the client's certificate stands for.
+async fn shake_hands(tls: &Tls, socket: TcpStream) -> Result<(Transport, Option<Str>), Hangup> {
+    let stream = tls.acceptor.accept(socket).await.map_err(|error| match error.kind() {
+        ErrorKind::InvalidData => Hangup::Tls(error),
+        _ => Hangup::Socket(error),
+    })?;
+    let principal = match (&tls.principals, stream.peer_subject().map_err(Hangup::Tls)?) {
+        (Some(rules), Some(subject)) => {
+            let name = rules.user(&subject).ok_or(Hangup::Unmapped(subject))?;
+            Some(format!("User:{name}").into())
+        }
+        _ => None,
+    };
+    Ok((Transport::Secure(stream), principal))
+}
