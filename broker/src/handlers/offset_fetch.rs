@@ -39,7 +39,7 @@ async fn fetch(
     let fetched = cx.in_group(Operation::Describe, &group.group_id, |groups, _| {
         groups.fetch(cx, group, require_stable)
     });
-    let mut topics = fetched.await??;
+    let mut topics = fetched.await.map_err(retriable)??;
     // A topic that is denied gets an error if the client has named it, and is otherwise left out.
     let is_named = group.topics.is_some();
     let access = if is_named { cx.access() } else { cx.access().quietly() };
@@ -49,6 +49,17 @@ async fn fetch(
         is_named
     });
     Ok(topics)
+}
+
+/// After either of these codes librdkafka neither asks again nor reads the partitions, until its
+/// next rebalance. The group has nowhere else to go, and its shard is loaded again when it can be.
+fn retriable(code: ErrorCode) -> ErrorCode {
+    match code {
+        ErrorCode::NOT_COORDINATOR | ErrorCode::COORDINATOR_NOT_AVAILABLE => {
+            ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
+        }
+        other => other,
+    }
 }
 
 fn refused(topic: &RequestTopic, code: ErrorCode) -> ResponseTopic {

@@ -92,6 +92,18 @@ async fn a_commit_that_cannot_be_stored_is_refused_and_forgotten() {
 }
 
 #[tokio::test]
+async fn offsets_that_cannot_be_given_yet_are_refused_with_a_code_that_librdkafka_retries() {
+    let node = Node::with_topic(&[]).await;
+    commit(&node.client, "g", 1).await.unwrap();
+    node.setup.fs.intercept(|op, path| match op == Op::Sync && is_segment_of(OFFSETS_LOG, path) {
+        true => Verdict::Fail(ErrorKind::Other),
+        false => Verdict::Proceed,
+    });
+    commit(&node.client, "g", 2).await.unwrap_err();
+    assert_eq!(offset(&node.client, "g").await, Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS));
+}
+
+#[tokio::test]
 async fn a_commit_larger_than_a_segment_is_stored_whole() {
     let node = Setup::new().set("offsets.topic.segment.bytes", "1048576").start().await;
     node.create("t", 200, &[]).await;
@@ -123,9 +135,9 @@ async fn a_shard_with_an_unreadable_offset_answers_nobody_rather_than_wrongly() 
     appender.append(from_the_future.finish().unwrap()).await.unwrap();
 
     let node = node.stop().await.start().await;
-    assert_eq!(offset(&node.client, "g").await, Err(ErrorCode::COORDINATOR_NOT_AVAILABLE));
+    assert_eq!(offset(&node.client, "g").await, Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS));
     let in_v1 = node.client.call_at(1, &offset_request("g")).await.unwrap();
-    assert_eq!(in_v1.topics[0].partitions[0].error_code, ErrorCode::COORDINATOR_NOT_AVAILABLE);
+    assert_eq!(in_v1.topics[0].partitions[0].error_code, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
 }
 
 #[tokio::test]
