@@ -53,7 +53,17 @@ def batch(
     last_delta = len(values) - 1 if last_delta is None else last_delta
     newest = TIME + max(times, default=0)
     checked = _CHECKED.pack(attributes, last_delta, TIME, newest, *producer, sequence, len(values))
-    checked += records
+    return _with_front(checked + records, base_offset)
+
+
+def sealed(records: bytes, attributes: int, count: int) -> bytes:
+    """A batch around whatever bytes are to stand for its records."""
+    return _with_front(
+        _CHECKED.pack(attributes, count - 1, TIME, TIME, -1, -1, -1, count) + records
+    )
+
+
+def _with_front(checked: bytes, base_offset: int = 0) -> bytes:
     return _FRONT.pack(base_offset, len(checked) + 9, -1, 2, _crc32c(checked)) + checked
 
 

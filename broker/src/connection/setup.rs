@@ -14,8 +14,10 @@ use crate::{Address, Broker};
 
 const ANONYMOUS: &str = "User:ANONYMOUS";
 /// The kernel would queue megabytes for each client that does not read, and in a container they
-/// count as ours. That is a little faster, so the first few connections may have it.
-const MAX_UNSENT_BYTES: u32 = 128 << 10;
+/// count as ours. That is a little faster, so the first few connections may have it. A later one
+/// gets its share of this.
+const UNSENT_BYTES: usize = 32 << 20;
+const MIN_UNSENT_BYTES: usize = 32 << 10;
 const FEW_CONNECTIONS: usize = 32;
 /// Stands in for a timeout that is switched off.
 const A_LONG_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
@@ -51,7 +53,8 @@ impl Connection {
     ) -> Result<Self, Hangup> {
         socket.set_nodelay(true)?;
         if ticket.others >= FEW_CONNECTIONS {
-            platform::limit_unsent(socket.as_fd(), MAX_UNSENT_BYTES);
+            let share = (UNSENT_BYTES / ticket.others).max(MIN_UNSENT_BYTES);
+            platform::limit_unsent(socket.as_fd(), share as u32);
         }
         let advertised =
             advertised.clone().map_or_else(|| socket.local_addr().map(Address::from), Ok)?;

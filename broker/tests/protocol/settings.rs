@@ -150,7 +150,8 @@ async fn an_unknown_broker_setting_is_kept_and_its_value_never_shown() {
 
 #[test]
 fn the_manual_has_every_setting() {
-    let pages = ["configuration", "groups", "transactions"].map(|page| {
+    let pages = ["access-control", "configuration", "groups", "limits", "security", "transactions"];
+    let pages = pages.map(|page| {
         std::fs::read_to_string(format!("{}/../docs/{page}.md", env!("CARGO_MANIFEST_DIR")))
             .unwrap_or_default()
     });
