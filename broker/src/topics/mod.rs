@@ -90,6 +90,7 @@ struct Index {
     by_id: HashMap<TopicId, Arc<Topic>>,
     /// Each name after its [`folded`] form. Two that were found on disk may share that.
     by_folded: BTreeSet<(String, String)>,
+    partitions: usize,
     /// That of the topics that have been deleted.
     past_traffic: Traffic,
 }
@@ -109,7 +110,7 @@ impl Topics {
     }
 
     fn partition_count(&self) -> usize {
-        self.index.read().by_name.values().map(|topic| topic.partitions.len()).sum()
+        self.index.read().partitions
     }
 
     /// Rises with every change to any topic.
@@ -142,7 +143,7 @@ impl Topics {
         let mut index = self.index.write();
         index.past_traffic = index.past_traffic + topic.traffic();
         self.version.fetch_add(1, Ordering::SeqCst);
-        index.by_name.remove(&topic.name);
+        index.partitions -= index.by_name.remove(&topic.name).map_or(0, |old| old.partitions.len());
         index.by_folded.remove(&(folded(&topic.name), topic.name.clone()));
         index.by_id.remove(&topic.id());
     }
@@ -151,7 +152,9 @@ impl Topics {
         let topic = Arc::new(topic);
         let mut index = self.index.write();
         self.version.fetch_add(1, Ordering::SeqCst);
-        index.by_name.insert(topic.name.clone(), Arc::clone(&topic));
+        let old = index.by_name.insert(topic.name.clone(), Arc::clone(&topic));
+        index.partitions += topic.partitions.len();
+        index.partitions -= old.map_or(0, |old| old.partitions.len());
         index.by_folded.insert((folded(&topic.name), topic.name.clone()));
         index.by_id.insert(topic.id(), Arc::clone(&topic));
         topic

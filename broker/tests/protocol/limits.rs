@@ -1,6 +1,6 @@
 use broker::NewTopic;
 use kafka_proto::ErrorCode;
-use kafka_proto::messages::MetadataRequest;
+use kafka_proto::messages::{DeleteTopicsRequest, MetadataRequest};
 use platform::Op;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -26,6 +26,10 @@ async fn partitions_are_limited_across_topics() {
     node.create("u", 1, &[]).await;
     let refusal = node.broker.create_topic(NewTopic::new("v")).await.unwrap_err();
     assert_eq!(refusal.code(), ErrorCode::POLICY_VIOLATION);
+
+    node.client.call_at(5, &DeleteTopicsRequest::default().topic_names(["u"])).await.unwrap();
+    node.broker.create_partitions("t", 3).await.unwrap();
+    node.broker.create_topic(NewTopic::new("v")).await.unwrap_err();
 }
 
 #[tokio::test]
