@@ -98,6 +98,8 @@ impl Cluster {
         while let Some(Ok((place, outcome))) = attempts.join_next().await {
             match outcome {
                 Ok(opened) => return Ok(self.keep(opened, Lane::Prompt)),
+                // The others would say the same, and each would count a failed login.
+                Err(error @ (Error::Login { .. } | Error::Tls { .. })) => return Err(error),
                 Err(error) => failures.insert(place, error),
             };
         }

@@ -4,13 +4,17 @@ use std::time::Duration;
 
 use kafka_proto::Str;
 
+use crate::Security;
+
 /// The settings of a [`Client`](crate::Client) or of one [`Connection`](crate::Connection).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Config {
     /// The name that brokers see in each request.
     pub client_id: Option<Str>,
-    /// How long to wait for a broker to accept a connection.
+    /// TLS and the login.
+    pub security: Security,
+    /// How long to wait for a broker to accept a connection, and to shake hands if there is TLS.
     pub connect_timeout: Duration,
     /// How long to wait for each answer, counted from the one before it.
     pub request_timeout: Duration,
@@ -32,6 +36,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             client_id: Some(Str::from_static("amphour")),
+            security: Security::default(),
             connect_timeout: Duration::from_secs(10),
             request_timeout: Duration::from_secs(60),
             max_in_flight: 256,

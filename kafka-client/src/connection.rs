@@ -11,11 +11,14 @@ use std::task::{Context, Poll, ready};
 use bytes::{Bytes, BytesMut};
 use kafka_proto::messages::{ApiVersionsRequest, ApiVersionsResponse};
 use kafka_proto::{ApiKey, EncodeError, ErrorCode, Request, Response, Str, frame};
+use security::Stream;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, mpsc, oneshot};
+use tokio::time::Instant;
 
 use crate::driver::{Driver, Outgoing, Waiter};
+use crate::login::{Session, log_in};
 use crate::{Config, Error, Result};
 
 /// A pipelined connection, on which any request can be sent at any version.
@@ -26,6 +29,8 @@ use crate::{Config, Error, Result};
 pub struct Connection {
     shared: Arc<Shared>,
     offer: Arc<ApiVersionsResponse>,
+    /// Only where a login expires. Requests queue for it in turn, so they keep their order.
+    session: Option<Arc<Mutex<Option<Session>>>>,
 }
 
 struct Shared {
@@ -42,20 +47,27 @@ impl Connection {
         Self::open_with(address, &Config::default()).await
     }
 
-    /// Connects to `HOST:PORT`, and asks which versions it speaks.
+    /// Connects to `HOST:PORT`, asks which versions it speaks, and logs in.
     pub async fn open_with(address: impl fmt::Display, config: &Config) -> Result<Self> {
-        let address = address.to_string();
-        let connect = tokio::time::timeout(config.connect_timeout, TcpStream::connect(&address));
-        let stream = connect
-            .await
-            .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
-            .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
-            .map_err(|cause| Error::Connect { address: (&address).into(), cause: cause.into() })?;
-        Self::over(stream, &address, config).await
+        let address = Str::from(address.to_string());
+        let dialled = tokio::time::timeout(config.connect_timeout, dial(&address, config)).await;
+        let opened = match dialled.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
+            Ok(stream) => Self::over(stream, &address, config).await,
+            Err(cause) => Err(Error::Connect { address, cause: cause.into() }),
+        };
+        // In TLS 1.3 a server's verdict on our certificate comes after the handshake.
+        opened.map_err(|error| match error {
+            Error::Connect { address, cause } | Error::Disconnected { address, cause }
+                if config.security.tls.is_some() && cause.kind() == io::ErrorKind::InvalidData =>
+            {
+                Error::Tls { address, cause }
+            }
+            other => other,
+        })
     }
 
-    /// Takes over a stream that is already open, and asks which versions the broker speaks.
-    /// `address` names the broker in errors.
+    /// Takes over a stream that is already open, and encrypted if it is to be. It asks which
+    /// versions the broker speaks, and logs in. `address` names the broker in errors.
     pub async fn over(
         stream: impl AsyncRead + AsyncWrite + Send + 'static,
         address: &str,
@@ -76,8 +88,12 @@ impl Connection {
             next_correlation_id: AtomicI32::new(0),
             client_id: config.client_id.clone(),
         });
-        let mut connection = Self { shared, offer: Arc::default() };
+        let mut connection = Self { shared, offer: Arc::default(), session: None };
         connection.negotiate().await?;
+        if let Some(login) = &config.security.login {
+            let session = log_in(&connection, login).await?;
+            connection.session = session.is_some().then(|| Mutex::new(session).into());
+        }
         Ok(connection)
     }
 
@@ -147,19 +163,49 @@ impl Connection {
         version: i16,
         request: &R,
     ) -> Result<Pending<R::Response>> {
-        let reply = self.enqueue(version, request, true).await?;
-        Ok(Pending {
-            reply,
-            version,
-            driver: Arc::clone(&self.shared.driver),
-            response: PhantomData,
-        })
+        let _turn = self.logged_in().await?;
+        Ok(self.pending(version, self.enqueue(version, request, true).await?))
     }
 
     /// Writes a request that the broker will not answer, such as a Produce with `acks` 0.
     pub async fn send_unanswered<R: Request>(&self, version: i16, request: &R) -> Result<()> {
+        let turn = self.logged_in().await?;
         let written = self.enqueue(version, request, false).await?;
+        drop(turn);
         written.await.map(drop).map_err(|_| self.shared.driver.failure())
+    }
+
+    /// A call that does not look whether the login is due, because it is part of one.
+    pub(crate) async fn call_unchecked<R: Request>(
+        &self,
+        version: i16,
+        request: &R,
+    ) -> Result<R::Response> {
+        self.pending(version, self.enqueue(version, request, true).await?).await
+    }
+
+    /// Logs in again if that is due. No other login begins while the guard is held.
+    async fn logged_in(&self) -> Result<Option<OwnedMutexGuard<Option<Session>>>> {
+        let Some(session) = &self.session else { return Ok(None) };
+        let mut session = Arc::clone(session).lock_owned().await;
+        if let Some(failure) = self.shared.driver.failure.get() {
+            return Err(failure.clone());
+        }
+        let Some(due) = session.take_if(|session| session.renew_at <= Instant::now()) else {
+            return Ok(Some(session));
+        };
+        // A task, since a caller who gave up half way would leave the broker in mid-login.
+        let connection = self.clone();
+        let renewal = tokio::spawn(async move {
+            let renewed = log_in(&connection, &due.login).await;
+            *session = renewed.map_err(|error| connection.shared.driver.fail(error))?;
+            Ok(Some(session))
+        });
+        renewal.await.unwrap_or_else(|_| Err(self.shared.driver.failure()))
+    }
+
+    fn pending<R>(&self, version: i16, reply: oneshot::Receiver<Bytes>) -> Pending<R> {
+        Pending { reply, version, driver: Arc::clone(&self.shared.driver), response: PhantomData }
     }
 
     async fn enqueue<R: Request>(
@@ -188,6 +234,20 @@ impl Connection {
         requests.send(outgoing).map_err(|_| driver.failure())?;
         Ok(receiver)
     }
+}
+
+async fn dial(address: &str, config: &Config) -> io::Result<Stream> {
+    let socket = TcpStream::connect(address).await?;
+    socket.set_nodelay(true)?;
+    let Some(tls) = &config.security.tls else { return Ok(socket.into()) };
+    let host = address.rsplit_once(':').map_or(address, |(host, _port)| host);
+    tls.connect(host, socket).await.map_err(|cause| match cause.kind() {
+        // A broker that is going down does this too, so it is worth another try.
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => {
+            io::Error::other("it hung up in the TLS handshake, as a listener without TLS would")
+        }
+        _ => cause,
+    })
 }
 
 impl fmt::Debug for Connection {

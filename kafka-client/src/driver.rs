@@ -146,7 +146,7 @@ impl Driver {
         timeout(after, work).await.unwrap_or_else(late).map_err(|error| self.fail(error))
     }
 
-    fn fail(&self, error: Error) -> Error {
+    pub(crate) fn fail(&self, error: Error) -> Error {
         self.failure.get_or_init(|| error).clone()
     }
 

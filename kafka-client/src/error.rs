@@ -24,6 +24,22 @@ pub enum Error {
         /// What the operating system said.
         cause: Arc<io::Error>,
     },
+    /// One side does not trust the other, or they have no way of speaking TLS in common.
+    #[error("cannot connect to {address}: {cause}; check security.protocol and the ssl.* settings")]
+    Tls {
+        /// The broker.
+        address: Str,
+        /// What went wrong.
+        cause: Arc<io::Error>,
+    },
+    /// The broker will not let us in.
+    #[error("cannot log in to {address} {reason}")]
+    Login {
+        /// The broker.
+        address: Str,
+        /// As whom, and why not.
+        reason: String,
+    },
     /// The connection ended. Requests in flight may or may not have taken effect.
     #[error("lost the connection to {address}: {cause}")]
     Disconnected {
@@ -44,7 +60,7 @@ pub enum Error {
     #[error("the broker supports no version of {0} that this client can speak")]
     Unsupported(ApiKey),
     /// The broker answered with an error code.
-    #[error("{subject}: {code}{}", message.as_ref().map(|m| format!(" ({m})")).unwrap_or_default())]
+    #[error("{subject}: {code}{}", explain(*code, message.as_deref()))]
     Refused {
         /// What was being done, such as `cannot fetch from orders-0`.
         subject: String,
@@ -71,6 +87,18 @@ pub enum Error {
     /// Records cannot be made into a batch.
     #[error("cannot build a batch: {0}")]
     Build(BatchError),
+}
+
+/// Where access is denied, Kafka says nothing more than the code does, or quotes the whole request.
+fn explain(code: ErrorCode, message: Option<&str>) -> String {
+    let resource = match code {
+        ErrorCode::TOPIC_AUTHORIZATION_FAILED => "topic",
+        ErrorCode::GROUP_AUTHORIZATION_FAILED => "group",
+        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => "cluster",
+        ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED => "transactional id",
+        _ => return message.map(|message| format!(" ({message})")).unwrap_or_default(),
+    };
+    format!(" (the ACLs of the {resource} do not allow this user to do that)")
 }
 
 impl Error {

@@ -4,7 +4,7 @@
 //! [`Connection`] sends any request at any version, many at a time. Above it, a [`Producer`]
 //! batches records, a [`Reader`] follows partitions, and a [`Member`] takes part in a group. These
 //! three retry as the client's [`Config`] says, and open every socket through
-//! [`Connection::open_with`].
+//! [`Connection::open_with`], which speaks TLS and logs in as its [`Security`] says.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -32,6 +32,7 @@ mod connection;
 mod driver;
 mod error;
 mod fetched;
+mod login;
 mod member;
 mod offsets;
 mod partition;
@@ -44,6 +45,7 @@ pub use config::Config;
 pub use connection::{Connection, Pending};
 pub use error::{Error, Result};
 pub use fetched::Fetched;
+pub use login::Security;
 pub use member::{GroupProtocol, Handover, Marks, Member, MemberConfig, Rebalance};
 pub use offsets::{Committed, Isolation, Place};
 pub use partition::{TopicPartition, is_online};

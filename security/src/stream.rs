@@ -69,6 +69,9 @@ impl AsyncRead for Stream {
             // Many peers close without a TLS farewell. Each protocol above has lengths of its own,
             // so a message that is cut short is still noticed.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
+            // In TLS 1.3 a server's verdict on a client's certificate comes after the handshake.
+            #[cfg(feature = "tls")]
+            Err(error) => Err(crate::tls::explained(error, "TLS failed")),
             outcome => outcome,
         })
     }

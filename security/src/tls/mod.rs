@@ -141,20 +141,22 @@ impl Connector {
 }
 
 fn secured(outcome: io::Result<impl Into<TlsStream<TcpStream>>>) -> io::Result<Stream> {
-    let stream = outcome.map_err(|error| {
-        let Some(fault) = error.get_ref().and_then(|inner| inner.downcast_ref()) else {
-            return error;
-        };
-        io::Error::new(
-            ErrorKind::InvalidData,
-            format!("the TLS handshake failed: {}", explain(fault)),
-        )
-    })?;
+    let stream = outcome.map_err(|error| explained(error, "the TLS handshake failed"))?;
     Ok(Stream(Layer::Tls(Box::new(stream.into()))))
 }
 
+/// Puts a fault of TLS into plain words, and leaves any other error as it is.
+pub(crate) fn explained(error: io::Error, what: &str) -> io::Error {
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(fault) => {
+            io::Error::new(ErrorKind::InvalidData, format!("{what}: {}", explain(fault)))
+        }
+        None => error,
+    }
+}
+
 fn explain(fault: &rustls::Error) -> String {
-    use AlertDescription::{BadCertificate, CertificateUnknown, UnknownCA};
+    use AlertDescription::{BadCertificate, CertificateRequired, CertificateUnknown, UnknownCA};
     use rustls::Error;
     match fault {
         Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
@@ -164,6 +166,7 @@ fn explain(fault: &rustls::Error) -> String {
         Error::AlertReceived(BadCertificate | CertificateUnknown | UnknownCA) => {
             "the peer does not trust our certificate".into()
         }
+        Error::AlertReceived(CertificateRequired) => "the peer wants a certificate from us".into(),
         other => other.to_string(),
     }
 }
