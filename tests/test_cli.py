@@ -86,7 +86,7 @@ def test_the_wrong_port_is_told_from_no_port(cli, broker):
         ("consume --topic t --isolation-level none", "read_committed"),
         ("produce --topic t --producer-property transactional.id=x", "not supported"),
         ("produce --topic t --compression-codec zip", "zstd"),
-        ("topics --list --command-property security.protocol=SSL", "only PLAINTEXT"),
+        ("topics --list --command-property security.protocol=TLS", "SASL_SSL"),
         ("topics --list --bootstrap-server localhost", "HOST:PORT"),
         ("topics --list --partitions 3", "cannot be used with"),
         ("topics --alter --topic t", "--partitions"),
@@ -96,7 +96,8 @@ def test_the_wrong_port_is_told_from_no_port(cli, broker):
         ("groups --reset-offsets --group g --to-latest", "--all-topics"),
         ("groups --reset-offsets --group g --all-topics", "--to-earliest"),
         ("groups --describe --group g --execute", "cannot be used with"),
-        ("connectors list --url https://127.0.0.1", "no TLS"),
+        ("connectors list --url ftp://127.0.0.1", "https://HOST"),
+        ("connectors list --cacert ca.pem", "https://"),
     ],
 )
 def test_bad_usage_is_status_2_with_advice(cli, command, advice):

@@ -1,7 +1,6 @@
 //! `amphour log`: dump, verify and repair the files of a data directory.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
@@ -103,20 +102,14 @@ fn verify(path: &Path) -> Result<(), Failure> {
 
 fn repair(path: &Path, dry_run: bool) -> Result<(), Failure> {
     let (inspector, bar) = open(path, true)?;
-    let found = std::fs::metadata(path)?;
-    if !found.is_dir() {
+    if !std::fs::metadata(path)?.is_dir() {
         let path = path.display();
         return Err(Failure::usage(format_args!(
             "{path} is a file; give its partition's directory"
         )));
     }
-    if !dry_run && rustix::process::geteuid().is_root() && found.uid() != 0 {
-        return Err(Failure::usage(format_args!(
-            "{} belongs to user {}, whose broker could not write to files made by root; \
-             run the repair as that user",
-            path.display(),
-            found.uid()
-        )));
+    if !dry_run {
+        super::owner::refuse_root(path)?;
     }
     let tense = if dry_run { "would" } else { "will" };
     let announce = |finding: &Finding| {

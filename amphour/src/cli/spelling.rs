@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use bridge::config::Settings;
 use clap::Parser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use platform::drives_terminal;
@@ -9,10 +10,20 @@ use platform::drives_terminal;
 use super::Failure;
 use super::output::safe_lines;
 
-const KAFKA_COMMANDS: [&str; 4] = ["topics", "produce", "consume", "groups"];
+const KAFKA_COMMANDS: [&str; 6] = ["topics", "produce", "consume", "groups", "users", "acls"];
 
 /// Flags that Kafka's tools have or once had, and what to do without them.
-const UNSUPPORTED: [(&[&str], &str); 9] = [
+const UNSUPPORTED: [(&[&str], &str); 12] = [
+    (
+        &["--authorizer", "--authorizer-properties"],
+        "give a broker's address with --bootstrap-server, or a stopped one's --data-dir",
+    ),
+    (&["--bootstrap-controller"], "give a broker's address with --bootstrap-server"),
+    (
+        &["--password"],
+        "others could see it in the list of processes; use the prompt, standard input or \
+         --password-file",
+    ),
     (
         &["--zookeeper"],
         "neither amphour nor Kafka 4 has ZooKeeper; give a broker's address instead, as in \
@@ -43,12 +54,34 @@ pub(super) fn parse<C: Parser>() -> Result<C, Failure> {
             return Failure::usage(advice);
         }
         // Clap quotes what it was given.
-        if error.use_stderr() && words.iter().any(|w| w.to_string_lossy().contains(drives_terminal))
-        {
-            return Failure::usage(safe_lines(error).trim_start_matches("error: ").trim_end());
+        let is_unsafe = words.iter().any(|word| word.to_string_lossy().contains(drives_terminal));
+        match without_secrets(&error).or_else(|| is_unsafe.then(|| error.to_string())) {
+            Some(text) if error.use_stderr() => {
+                Failure::usage(safe_lines(text).trim_start_matches("error: ").trim_end())
+            }
+            _ => error.exit(),
         }
-        error.exit()
     })
+}
+
+/// The error's text, if the word that it quotes has a secret, with that hidden. The word may be a
+/// setting, the value of a flag for a password, or a URI. A connector's settings have such forms too.
+fn without_secrets(error: &clap::Error) -> Option<String> {
+    let text = |kind| error.get(kind).map(ToString::to_string);
+    let shown = |key: &str, value: &str| {
+        Settings::from_pairs([(key, value)]).redacted().into_values().collect::<String>()
+    };
+    let (word, flag) = match error.kind() {
+        ErrorKind::UnknownArgument => (text(ContextKind::InvalidArg)?, None),
+        ErrorKind::InvalidSubcommand => (text(ContextKind::InvalidSubcommand)?, None),
+        _ => (text(ContextKind::InvalidValue)?, text(ContextKind::InvalidArg)),
+    };
+    let mut hidden = shown(&flag.unwrap_or_default(), &word);
+    if let Some(at) = hidden.find(['=', ':', ' ']).filter(|&at| !hidden[at..].starts_with("://")) {
+        let (key, value) = hidden.split_at(at + 1);
+        hidden = format!("{key}{}", shown(key, value));
+    }
+    (hidden != word && !word.is_empty()).then(|| error.to_string().replace(&word, &hidden))
 }
 
 /// Kafka's tools read `-topic` as `--topic`.

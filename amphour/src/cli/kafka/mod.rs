@@ -1,19 +1,22 @@
 //! The commands that stand in for Kafka's tools. They speak only Kafka's protocol, so any broker
 //! will do.
 
+pub(super) mod acls;
 pub(super) mod consume;
 pub(super) mod groups;
 mod pattern;
 pub(super) mod produce;
+mod registry;
 mod settings;
 mod time;
 pub(super) mod topics;
+pub(super) mod users;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kafka_client::{Client, Config, Error, Target, TopicPartition};
+use kafka_client::{Client, Config, Error, Security, Target, TopicPartition};
 use kafka_proto::ErrorCode;
 use kafka_proto::messages::metadata::{
     MetadataRequest, MetadataResponse, RequestTopic, ResponseTopic,
@@ -24,6 +27,7 @@ use super::reach::Patience;
 use settings::{KeyValue, Settings};
 
 const LOCAL_BROKER: &str = "127.0.0.1:9092";
+const BOOTSTRAP_VARIABLE: &str = "AMPHOUR_BOOTSTRAP_SERVER";
 
 /// How to reach the cluster.
 #[derive(clap::Args)]
@@ -36,12 +40,12 @@ struct Cluster {
         alias = "bootstrap-servers",
         short = 'b',
         value_name = "HOST:PORT",
-        env = "AMPHOUR_BOOTSTRAP_SERVER",
+        env = BOOTSTRAP_VARIABLE,
         value_parser = addresses
     )]
     bootstrap_server: Option<String>,
 
-    /// A .properties file of client settings
+    /// A .properties file of client settings, such as those for TLS and the login
     #[arg(long, aliases = ["producer.config", "consumer.config"], value_name = "FILE")]
     command_config: Option<PathBuf>,
 
@@ -58,15 +62,20 @@ impl Cluster {
         Settings::new(self.command_config.as_deref(), &self.command_property)
     }
 
-    /// Connects, once the command has taken its own keys from `settings`. They override `config`.
-    async fn connect(&self, mut settings: Settings, mut config: Config) -> Result<Client, Failure> {
+    /// Whether the brokers' addresses are those that the variable gives.
+    fn is_from_environment(&self) -> bool {
+        let given = std::env::var(BOOTSTRAP_VARIABLE).ok();
+        given.and_then(|list| addresses(&list).ok()) == self.bootstrap_server
+    }
+
+    /// The brokers to start from, once the command has taken its own keys from `settings`. The
+    /// rest override `config`.
+    fn configure(&self, mut settings: Settings, config: &mut Config) -> Result<String, Failure> {
         let from_file = settings.take_with("bootstrap.servers", addresses)?;
-        let bootstrap = self.bootstrap_server.clone().or(from_file);
-        let bootstrap = bootstrap.as_deref().unwrap_or(LOCAL_BROKER);
-        settings.take_with("security.protocol", |protocol| {
-            let refusal = "only PLAINTEXT is supported, since amphour has neither TLS nor SASL";
-            protocol.eq_ignore_ascii_case("PLAINTEXT").then_some(()).ok_or(refusal)
-        })?;
+        // A keystore is asked for twice: for its key, and for its certificates.
+        let mut taken = BTreeMap::new();
+        let mut lookup = |key| taken.entry(key).or_insert_with(|| settings.take_text(key)).clone();
+        config.security = Security::from_settings(&mut lookup).map_err(Failure::usage)?;
         if let Some(id) = settings.take::<String>("client.id")? {
             config.client_id = Some(id.into());
         }
@@ -77,17 +86,34 @@ impl Cluster {
         settings.set_millis("metadata.max.age.ms", &mut config.metadata_max_age)?;
         settings.set("retries", &mut config.max_retries)?;
         settings.finish()?;
+        Ok(self.bootstrap_server.clone().or(from_file).unwrap_or(LOCAL_BROKER.into()))
+    }
 
-        let greeting = async {
-            Client::connect_with(bootstrap, config).await.map_err(|error| match error {
-                Error::Connect { cause, .. } => cause.to_string(),
-                Error::Disconnected { .. } | Error::Decode(_) | Error::Unexpected(_) => {
-                    "what listens there does not speak Kafka's protocol in plain text".to_owned()
-                }
-                other => other.to_string(),
-            })
+    /// [Configures](Self::configure) a client, and connects it.
+    async fn connect(&self, settings: Settings, mut config: Config) -> Result<Client, Failure> {
+        let bootstrap = self.configure(settings, &mut config)?;
+        let stranger = match config.security.tls {
+            Some(_) => "it hung up after the TLS handshake; it may want a client certificate",
+            None => {
+                "what listens there does not speak Kafka's protocol in plain text; if it has TLS, \
+                 set security.protocol"
+            }
         };
-        self.patience.reach(&format!("broker at {bootstrap}"), "--bootstrap-server", greeting).await
+        let greeting = async {
+            match Client::connect_with(&bootstrap, config).await {
+                // There is a broker, so these are not reported as the lack of one.
+                outcome @ (Ok(_) | Err(Error::Tls { .. } | Error::Login { .. })) => Ok(outcome),
+                Err(Error::Connect { cause, .. }) => Err(cause.to_string()),
+                Err(Error::Disconnected { .. } | Error::Decode(_) | Error::Unexpected(_)) => {
+                    Err(stranger.to_owned())
+                }
+                Err(other) => Err(other.to_string()),
+            }
+        };
+        let server = format!("broker at {bootstrap}");
+        let client = self.patience.reach(&server, "--bootstrap-server", greeting).await??;
+        client.check_admission().await?;
+        Ok(client)
     }
 }
 

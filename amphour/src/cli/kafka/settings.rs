@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -14,7 +12,10 @@ use crate::cli::Failure;
 use crate::cli::output::remark;
 
 /// Room for an export of a million offsets.
-const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_BYTES: usize = 64 << 20;
+
+const SECRET_KEYS: [&str; 4] =
+    ["sasl.password", "sasl.jaas.config", "ssl.key.password", "ssl.keystore.key"];
 
 /// The value of a flag such as `--property KEY=VALUE`.
 #[derive(Debug, Clone)]
@@ -52,6 +53,9 @@ impl Settings {
         if let Some(path) = file {
             let text = read_text(path)?;
             let parsed = Properties::parse(&text).map_err(|error| unreadable(path, error))?;
+            if SECRET_KEYS.iter().any(|key| parsed.get(key).is_some()) {
+                security::warn_if_public(path);
+            }
             for entry in parsed.entries() {
                 let value = entry.value.clone();
                 settings.entries.insert(entry.key.clone(), Entry { value, is_from_file: true });
@@ -70,9 +74,13 @@ impl Settings {
     }
 
     /// The value as written, spaces and all.
-    pub(super) fn take_bytes(&mut self, key: &'static str) -> Option<Vec<u8>> {
+    pub(super) fn take_text(&mut self, key: &'static str) -> Option<String> {
         self.known.push(key);
-        Some(self.entries.remove(key)?.value.into_bytes())
+        Some(self.entries.remove(key)?.value)
+    }
+
+    pub(super) fn take_bytes(&mut self, key: &'static str) -> Option<Vec<u8>> {
+        self.take_text(key).map(String::into_bytes)
     }
 
     pub(super) fn take_with<T, E: Display>(
@@ -136,7 +144,12 @@ impl Settings {
     /// of it gets a warning. Neither shows a value, which could be a password.
     pub(super) fn finish(mut self) -> Result<(), Failure> {
         if let Some((key, _)) = self.entries.iter().find(|(_, entry)| !entry.is_from_file) {
+            if key.starts_with("ssl.") || key.starts_with("sasl.") {
+                let advice = "has no effect with this security.protocol and the other settings";
+                return Err(Failure::usage(format!("{key:?} {advice}")));
+            }
             self.known.sort_unstable();
+            self.known.dedup();
             let known = self.known.join(", ");
             return Err(Failure::usage(format!(
                 "{key:?} is not supported here; these are: {known}"
@@ -152,13 +165,8 @@ impl Settings {
 
 /// Reads a file that a flag names.
 pub(super) fn read_text(path: &Path) -> Result<String, Failure> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| unreadable(path, error))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(unreadable(path, "it is over the limit of 64 MiB"));
-    }
+    let bytes = platform::read_small_file(path, MAX_FILE_BYTES);
+    let bytes = bytes.map_err(|error| unreadable(path, error))?;
     properties::decode_text(&bytes).map_err(|error| unreadable(path, error))
 }
 

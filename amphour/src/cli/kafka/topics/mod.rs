@@ -7,9 +7,9 @@ use std::num::ParseIntError;
 use std::str::FromStr;
 
 use clap::{ArgGroup, value_parser};
-use kafka_client::{Client, Config};
-use kafka_proto::TopicId;
+use kafka_client::{Client, Config, Error};
 use kafka_proto::messages::MetadataResponse;
+use kafka_proto::{ErrorCode, TopicId};
 
 use super::pattern::Pattern;
 use super::settings::KeyValue;
@@ -156,6 +156,9 @@ async fn choose(
                 true => name_of(topic) == pattern.text,
                 false => pattern.matches(name_of(topic)) && !(spares_internal && topic.is_internal),
             });
+            if is_a_name && topics.is_empty() && !args.list {
+                check_visible(client, &pattern.text).await?;
+            }
             pattern.text
         }
         (None, None) => return Ok(cluster),
@@ -164,4 +167,12 @@ async fn choose(
         return Err(no_such_topic(&wanted));
     }
     Ok(cluster)
+}
+
+/// The list of all topics leaves out those that the user may not see, as if they did not exist.
+async fn check_visible(client: &Client, name: &str) -> kafka_client::Result<()> {
+    let codes = metadata(client, Some(&[name])).await?.topics.into_iter().map(|it| it.error_code);
+    codes
+        .filter(|&code| code == ErrorCode::TOPIC_AUTHORIZATION_FAILED)
+        .try_for_each(|code| Error::check(code, None, || format!("cannot describe {name}")))
 }
