@@ -55,7 +55,7 @@ impl Epochs {
     }
 
     pub(crate) fn at(&self, offset: Offset) -> Option<i32> {
-        self.0.iter().rfind(|entry| entry.start <= offset).map(|entry| entry.epoch)
+        self.0[..self.0.partition_point(|entry| entry.start <= offset)].last().map(|it| it.epoch)
     }
 
     /// An epoch ends where the next known one starts, and the latest ends with the log.

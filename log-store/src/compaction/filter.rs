@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use kafka_proto::record::{Batch, BatchBuilder, BatchError, BatchHeader, Producer, Record};
 
 use super::key_map::KeyMap;
+use crate::segment::stored_records;
 use crate::{AbortedTransaction, Offset};
 
 /// The aborted transactions that overlap a segment, for going through its batches in order.
@@ -105,7 +106,7 @@ impl Filter {
             None => false,
         };
 
-        let records = batch.records(&mut self.scratch)?;
+        let records = stored_records(batch, &mut self.scratch)?;
         let mut keeps_deletable = false;
         self.kept.clear();
         for record in records.clone() {

@@ -19,7 +19,7 @@ use self::plan::{Plan, Source, group_len, is_overdue};
 use crate::checkpoint::Mark;
 use crate::log::checkpoint::{Active, checkpoint};
 use crate::log::core::Core;
-use crate::segment::{Scanner, unreadable};
+use crate::segment::{Scanner, stored_records, unreadable};
 use crate::{Error, Log, LogConfig, Offset, Result};
 
 /// What a pass of compaction did.
@@ -161,7 +161,8 @@ impl Pass<'_> {
                     continue;
                 }
                 let failed = |error| unreadable(&source.segment.files, at.position, error);
-                for record in scanner.batch(&at)?.records(&mut scratch).map_err(failed)? {
+                let batch = scanner.batch(&at)?;
+                for record in stored_records(&batch, &mut scratch).map_err(failed)? {
                     let record = record.map_err(failed)?;
                     let key = record.key.filter(|_| record.offset >= plan.first_dirty);
                     if key.is_some_and(|key| !keys.insert(key, record.offset)) {

@@ -23,7 +23,7 @@ use crate::checkpoint::{Checkpoints, Mark};
 use crate::data_dir::DataDir;
 use crate::error::{Doing, best_effort};
 use crate::log_dir::{EPOCHS_FILE, LOG, LogDir, SWAP_LOG};
-use crate::recovery::{self, History, Listing, Tail, unused_name};
+use crate::recovery::{self, History, Listing, Remains, Tail, unused_name};
 use crate::segment::MAX_RELATIVE;
 use crate::store::LOCK_FILE;
 use crate::{Error, Offset, Position, Result, StoreOptions};
@@ -88,6 +88,8 @@ impl Inspector {
         // A `.cleaned` file that a crash left would make the new segments void.
         Listing::tidy(dir)?;
         dir.sync()?;
+        // First, because a rewrite moves the bytes.
+        plan.cut.map_or(Ok(()), |point| recovery::cut(dir, point, Remains::SetAside))?;
         for segment in &plan.rewrites {
             rewrite(dir, segment, &plan.markers)?;
             Listing::tidy(dir)?;
@@ -109,8 +111,7 @@ impl Inspector {
     }
 }
 
-/// Loads the log as a store would, which cuts a torn tail, makes the missing indexes and proves
-/// that it opens.
+/// Loads the log as a store would, which makes the missing indexes and proves that it opens.
 fn settle(dir: &Arc<LogDir>, history: History) -> Result<()> {
     let loaded = recovery::load(dir, history, Tail::Sync)?;
     loaded.segments.last().map_or(Ok(()), |active| active.seal())?;

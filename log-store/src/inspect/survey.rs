@@ -15,7 +15,7 @@ use crate::checkpoint::Mark;
 use crate::epochs::Epochs;
 use crate::log_dir::{EPOCHS_FILE, LOG, METADATA_FILE, SNAPSHOT};
 use crate::producers::snapshot;
-use crate::recovery::History;
+use crate::recovery::{History, Point};
 use crate::{Offset, Position, Result, metadata};
 
 pub(super) const REBUILD: &str = "make it again from the log";
@@ -26,6 +26,8 @@ const TORN: &str = "this is above the recovery point, where a crash can tear the
 #[derive(Debug, Default)]
 pub(super) struct Plan {
     pub(super) rewrites: Vec<Rewrite>,
+    /// Where a crash tore the log. Recovery alone would keep a batch whose checksum is right.
+    pub(super) cut: Option<Point>,
     /// Transaction markers that go into the holes.
     pub(super) markers: BTreeMap<Offset, Batch>,
     /// Segments whose batches are sound and whose indexes are not.
@@ -60,8 +62,11 @@ pub(super) struct Survey<'a, 'r> {
     transactions: Transactions,
     /// Good snapshots that have not been reached, the next one last.
     snapshots: Vec<(Offset, PathBuf)>,
-    /// The epoch file, until it is found wrong.
+    /// The epoch file, and the one that would be made from the batches so far.
     epochs: Option<Epochs>,
+    rebuilt_epochs: Epochs,
+    /// Where the epoch file starts to differ from the batches: its epoch, and theirs.
+    epoch_clashes: Vec<(Offset, (i32, i32))>,
 }
 
 impl<'a, 'r> Survey<'a, 'r> {
@@ -78,6 +83,8 @@ impl<'a, 'r> Survey<'a, 'r> {
             transactions: Transactions::default(),
             snapshots: Vec::new(),
             epochs: None,
+            rebuilt_epochs: Epochs::default(),
+            epoch_clashes: Vec::new(),
         }
     }
 
@@ -118,6 +125,7 @@ impl<'a, 'r> Survey<'a, 'r> {
             (self.plan.restart_at, self.end) = (Some(recovery_point), recovery_point);
         }
         self.reach(self.end)?;
+        self.epoch_file();
         if has_checkpoints && standing.stopped_cleanly {
             self.marks(standing);
         }
@@ -238,14 +246,26 @@ impl<'a, 'r> Survey<'a, 'r> {
             self.report.summary.records += u64::from(header.record_count.unsigned_abs());
         }
         let (offset, written) = (header.base_offset, header.leader_epoch);
+        self.rebuilt_epochs.begin(written, offset);
         if let Some(listed) = self.epochs.as_ref().and_then(|epochs| epochs.at(offset))
             && listed != written
             && written >= 0
             && offset < self.synced
+            && self.epoch_clashes.last().is_none_or(|&(_, last)| last != (listed, written))
         {
+            self.epoch_clashes.push((offset, (listed, written)));
+        }
+    }
+
+    /// No checksum covers a batch's epoch. Where later batches contradict it, a new file would
+    /// clash with it just the same, so the file is not at fault.
+    fn epoch_file(&mut self) {
+        let mut clashes = self.epoch_clashes.iter();
+        let mendable =
+            clashes.find(|(at, (listed, _))| self.rebuilt_epochs.at(*at) != Some(*listed));
+        if let Some((offset, (listed, written))) = mendable {
             let problem = format!("offset {offset} is in leader epoch {written}, not {listed}");
             self.set_aside(self.dir.join(EPOCHS_FILE), problem, REBUILD);
-            self.epochs = None;
         }
     }
 
@@ -260,6 +280,8 @@ impl<'a, 'r> Survey<'a, 'r> {
             let (problem, from) = (format!("{}; {TORN}", hole.reason), hole.offsets.start);
             let remedy = format!("give up every offset from {from} on; the bytes go to .cut files");
             self.report.add(&segment.path, position, problem, remedy);
+            self.plan.cut =
+                (from >= synced).then_some(Point { offset: from, segment: segment.base, position });
             (hole.bytes.end, hole.offsets.end) = (segment.size, synced);
             return (from < synced).then_some(hole);
         }

@@ -13,7 +13,7 @@ use platform::{File, FileSystem, OpenMode};
 use super::layout::named_offset;
 use crate::error::Doing;
 use crate::segment::entries::OffsetEntry;
-use crate::segment::{Located, Origin, Scanner, unreadable};
+use crate::segment::{Located, Origin, Scanner, stored_records, unreadable};
 use crate::{Error, Offset, Position, Result};
 
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -263,13 +263,6 @@ fn check_records(
     batch: &Batch<&[u8]>,
     scratch: &mut Vec<u8>,
 ) -> Result<Option<Marker>, BatchError> {
-    let mut allowed = batch.header().base_offset..batch.header().next_offset();
-    for (record, index) in batch.records(scratch)?.zip(0..) {
-        let offset = record?.offset;
-        if !allowed.contains(&offset) {
-            return Err(BatchError::BadRecord { index });
-        }
-        allowed.start = offset + 1;
-    }
+    stored_records(batch, scratch)?.try_for_each(|record| record.map(drop))?;
     batch.marker()
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use kafka_proto::record::{Batch, BatchBuilder, BatchError, BatchHeader, Batches, Header};
 
 use super::{Appended, Fetched, FileRange, Log, Upto};
-use crate::segment::unreadable;
+use crate::segment::{stored_records, unreadable};
 use crate::validate::RecordCheck;
 use crate::{Error, Offset, Rejection, Result, ValidBatch};
 
@@ -266,7 +266,7 @@ fn unpack(
         true => stored.slice_ref(bytes),
         false => Bytes::copy_from_slice(bytes),
     };
-    for record in batch.records(scratch)? {
+    for record in stored_records(batch, scratch)? {
         let record = record?;
         into.push(StoredRecord {
             offset: record.offset,

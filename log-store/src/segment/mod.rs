@@ -17,7 +17,7 @@ use platform::OpenMode;
 pub(crate) use self::contents::{Contents, Extent};
 pub(crate) use self::files::{SegmentFiles, Stage};
 pub(crate) use self::lookup::Budget;
-pub(crate) use self::scan::{Located, Origin, Scanner, unreadable};
+pub(crate) use self::scan::{Located, Origin, Scanner, stored_records, unreadable};
 use crate::error::best_effort;
 use crate::log_dir::{DELETED_LOG, LogDir};
 use crate::{Error, LogConfig, Offset, Position, Result};

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kafka_proto::record::{Batch, BatchError, BatchHeader, Marker};
+use kafka_proto::record::{Batch, BatchError, BatchHeader, Marker, Record};
 use platform::File;
 
 use super::{MAX_RELATIVE, SegmentFiles};
@@ -189,6 +189,22 @@ impl<'a> Scanner<'a> {
         }
         Ok(&self.buffer[(position - self.buffered.start) as usize..][..len])
     }
+}
+
+/// A stored batch's records, with an error for one whose offset is out of order or outside the
+/// batch. A checksum does not show that, and such an offset would be taken for another record's.
+pub(crate) fn stored_records<'a>(
+    batch: &'a Batch<impl AsRef<[u8]>>,
+    scratch: &'a mut Vec<u8>,
+) -> Result<impl Iterator<Item = Result<Record<'a>, BatchError>> + Clone, BatchError> {
+    let mut allowed = batch.header().base_offset..batch.header().next_offset();
+    Ok(batch.records(scratch)?.zip(0..).map(move |(record, index)| match record? {
+        record if allowed.contains(&record.offset) => {
+            allowed.start = record.offset + 1;
+            Ok(record)
+        }
+        _ => Err(BatchError::BadRecord { index }),
+    }))
 }
 
 /// The error for a batch that matches its checksum and whose records still cannot be read.

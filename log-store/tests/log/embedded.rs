@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use log_store::record::Header;
+use log_store::record::{BatchBuilder, Compression, Header};
 use log_store::{CleanupPolicy, Error, LogConfig, NewRecord, Store};
 
 use crate::support::PATIENCE;
@@ -95,4 +95,18 @@ fn readers_see_the_right_records_beside_appends_syncs_checkpoints_and_compaction
     log.compact().unwrap();
     read_to_the_end();
     assert!(log.reader(0).count() < 300);
+}
+
+#[test]
+fn reader_gives_every_record_once_though_it_unpacks_only_a_part_of_a_fetch() {
+    let dir = tempfile::tempdir().unwrap();
+    let log = Store::open(&dir).unwrap().log("orders").unwrap();
+    let mut builder = BatchBuilder::new();
+    builder.set_compression(Compression::Zstd).push(1, None, Some(&vec![0; 3 << 20]), &[]);
+    let batch = builder.finish().unwrap();
+    for _ in 0..5 {
+        log.append_batch(batch.clone()).unwrap();
+    }
+    let offsets: Vec<_> = log.reader(0).map(|record| record.unwrap().offset).collect();
+    assert_eq!(offsets, [0, 1, 2, 3, 4]);
 }

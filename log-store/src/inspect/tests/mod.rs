@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kafka_proto::record::{BatchBuilder, Batches, Marker, Outcome, Producer};
+use kafka_proto::record::{BatchBuilder, BatchHeader, Batches, Marker, Outcome, Producer};
 use platform::{FileSystem, ManualClock, SimFileSystem};
 
 use super::{Finding, Inspector};
@@ -111,6 +111,19 @@ impl Disk {
         let batches = self.batches(base);
         let (bytes, _) = batches.iter().find(|(_, offsets)| offsets.start == offset).unwrap();
         self.flip(&segment(base), bytes.end - 2);
+    }
+
+    /// Changes the batch that starts at `offset`, and gives it the right checksum again.
+    fn forge(&self, base: Offset, offset: Offset, change: impl FnOnce(&mut BatchHeader)) {
+        let batches = self.batches(base);
+        let (bytes, _) = batches.iter().find(|(_, offsets)| offsets.start == offset).unwrap();
+        self.edit(&segment(base), |file| {
+            let (front, body) = file[bytes.clone()].split_at_mut(BatchHeader::LEN);
+            let mut header = BatchHeader::parse(front).unwrap();
+            change(&mut header);
+            header.seal(body);
+            front.copy_from_slice(&header.to_bytes());
+        });
     }
 
     /// The offsets that a reader gets, each with the value that was written there.

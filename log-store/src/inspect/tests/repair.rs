@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use platform::{Op, Verdict};
 
 use super::*;
-use crate::Error;
 use crate::checkpoint::Mark;
 use crate::log_dir::{EPOCHS_FILE, OFFSET_INDEX, SWAP_LOG};
+use crate::{CleanupPolicy, Error};
 
 const LEADER_EPOCH_BYTES: Range<usize> = 12..16;
 
@@ -122,6 +122,40 @@ fn nothing_is_kept_after_a_tear_above_the_recovery_point() {
     assert!(finding.remedy.starts_with("give up every offset from 26 on"), "{finding:?}");
     assert_eq!(disk.served(), (0..26).collect::<Vec<_>>());
     assert_eq!(disk.cut().len(), 1);
+}
+
+#[test]
+fn a_batch_above_the_recovery_point_is_cut_though_only_its_records_are_bad() {
+    let disk = Disk::filled(0);
+    let log = disk.open().unwrap();
+    (0..3).for_each(|_| append_pair(&log));
+    let disk = Disk(disk.0.kill());
+    disk.forge(16, 26, |header| header.record_count = 3);
+    assert_eq!(disk.repair().len(), 1);
+    assert_eq!(disk.served(), (0..26).collect::<Vec<_>>());
+}
+
+#[test]
+fn an_epoch_that_later_batches_contradict_is_no_fault_of_the_epoch_file() {
+    let disk = Disk::filled(0);
+    disk.forge(8, 10, |header| header.leader_epoch = 128);
+    (12..END).step_by(2).for_each(|at| disk.forge(at / 8 * 8, at, |it| it.leader_epoch = 1));
+    assert!(disk.repair()[0].problem.starts_with("offset 12 is in leader epoch 1"));
+    assert_eq!(disk.open().unwrap().epoch_at(12), Some(1));
+}
+
+#[test]
+fn a_record_outside_its_batchs_offsets_is_neither_read_nor_compacted() {
+    let disk = Disk::filled(0);
+    disk.forge(0, 2, |header| header.last_offset_delta = 0);
+    let log = disk.open().unwrap();
+    assert!(log.reader(0).find_map(Result::err).is_some());
+    let config = LogConfig { cleanup_policy: CleanupPolicy::COMPACT, ..LogConfig::default() };
+    log.set_config(config).unwrap();
+    assert!(log.compact().is_err());
+    drop(log);
+    disk.repair();
+    assert_eq!(disk.served(), all_but(std::slice::from_ref(&(2..4))));
 }
 
 #[test]
