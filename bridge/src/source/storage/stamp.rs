@@ -21,8 +21,8 @@ const FIXED_BYTES: usize = 64;
 const RUN_BYTES: usize = 63;
 /// How far back to look for a run to extend. Publishers beyond that are merged at the end.
 const SEARCH_DEPTH: usize = 8;
-/// No batch or checkpoint holds a longer run, so one in stored text is damage.
-const MAX_RUN: u64 = 1 << 24;
+/// No batch or checkpoint holds more, so more in stored text is damage.
+const MAX_MESSAGES: u64 = 1 << 24;
 
 /// One task of one incarnation of a connector. Resetting the offsets starts a new incarnation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -137,7 +137,10 @@ impl Stamp {
                 None => stamp.runs.push(parse_run(entry, queue.clone()).ok_or_else(damaged)?),
             }
         }
-        Ok(stamp)
+        match stamp.runs.iter().map(|run| run.last - run.first + 1).sum() {
+            ..=MAX_MESSAGES => Ok(stamp),
+            count => Err(format!("a position names {count} messages, more than any can hold")),
+        }
     }
 
     /// The highest message of each publisher, unless the messages came from a queue.
@@ -177,7 +180,7 @@ fn parse_run(entry: &str, queue: Option<Arc<str>>) -> Option<Run> {
     let (first, last) = sequences.split_once('-').unwrap_or((sequences, sequences));
     let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
     let run = Run { queue, publisher: publisher.parse().ok()?, first, last };
-    (last.checked_sub(first)? < MAX_RUN).then_some(run)
+    (last.checked_sub(first)? < MAX_MESSAGES).then_some(run)
 }
 
 fn escape(name: &str, text: &mut String) {
@@ -198,4 +201,16 @@ fn unescape(text: &str) -> Option<Arc<str>> {
         name.extend_from_slice(rest.as_bytes());
     }
     String::from_utf8(name).ok().map(Arc::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Stamp;
+
+    #[test]
+    fn runs_that_are_too_long_only_together_are_damage() {
+        assert!(Stamp::parse("@q,7:1-16777216").is_ok());
+        let refusal = Stamp::parse("@q,7:1-16777216,8:1").unwrap_err();
+        assert_eq!(refusal, "a position names 16777217 messages, more than any can hold");
+    }
 }
