@@ -62,13 +62,14 @@ def run(seed: int, seconds: float, keep: Path | None) -> bool:
         keep.mkdir(parents=True)
     directory = (keep or Path(tempfile.mkdtemp(prefix="amphour-torture-"))).resolve()
     print(f"seed {seed}, {seconds:.0f} s, in {directory}", flush=True)
-    with standard_error_to(directory / "clients.log"), Processes(directory) as processes:
-        with closing(Recorder(directory / HISTORY)) as recorder:
+    # The clients that a failed run leaves behind go on logging during the check.
+    with standard_error_to(directory / "clients.log"):
+        with Processes(directory) as processes, closing(Recorder(directory / HISTORY)) as recorder:
             system = System(processes, recorder, seed, seconds)
             Campaign(system, recorder, seed).run(seconds)
-        for node in system.nodes:
-            node.save_data(directory)
-    passed = judge(directory)
+            for node in system.nodes:
+                node.save_data(directory)
+        passed = judge(directory)
     if passed and not keep:
         shutil.rmtree(directory)
     else:

@@ -20,6 +20,9 @@ CLASSIC = {"group.protocol": "classic", "session.timeout.ms": 6000, "heartbeat.i
 COOPERATIVE = {**CLASSIC, "partition.assignment.strategy": "cooperative-sticky"}
 KIP_848 = {"group.protocol": "consumer"}
 
+# On a slow machine, a copier that took its whole backlog at once would time out for ever.
+MOST_RECORDS = 150
+
 
 class Member(Workload):
     """Handles a batch at each step. About twice a minute it leaves, and joins as a new client."""
@@ -81,7 +84,7 @@ class Member(Workload):
 
     def _poll(self, consumer: Consumer) -> list[Any]:
         # One at a time: `consume` can return records of a partition that it has just given up.
-        for _ in range(500):
+        for _ in range(MOST_RECORDS):
             if (message := consumer.poll(0)) is None:
                 break
             self._batch.append(message)

@@ -1,7 +1,8 @@
 """A producer that notes what it sends and what becomes of it."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -24,8 +25,6 @@ class Sender:
                 "enable.idempotence": True,
                 "compression.type": owner.chance.choice(CODECS),
                 "linger.ms": 1,
-                # Small batches, so that several are in flight.
-                "batch.num.messages": 5,
                 "retry.backoff.max.ms": 300,
                 **settings,
             }
@@ -39,8 +38,19 @@ class Sender:
 
     def flush(self, seconds: float) -> bool:
         """Notes the answers that come in this time, and tells whether all have."""
-        try:
+        with self.reporting():
             return self.client.flush(seconds) == 0
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """For a call during which the client delivers reports."""
+        try:
+            yield
+        except SystemError as error:
+            # confluent-kafka 2.16 delivers them even with a fatal error pending, to Python's alarm.
+            if isinstance(error.__cause__, KafkaException):
+                raise error.__cause__ from None
+            raise
         finally:
             self._note_reports()
 
@@ -69,18 +79,14 @@ class TransactionalSender(Sender):
 
     def commit(self, transaction: str) -> None:
         self._note(CommitAsked(self._name, transaction))
-        self._end(self.client.commit_transaction)
+        with self.reporting():
+            insist(self.client.commit_transaction)
         self._note(Committed(self._name, transaction))
 
     def abort(self, transaction: str) -> None:
-        self._end(self.client.abort_transaction)
+        with self.reporting():
+            insist(self.client.abort_transaction)
         self._note(Aborted(self._name, transaction))
-
-    def _end(self, call: Callable[[float], None]) -> None:
-        try:
-            insist(call)
-        finally:
-            self._note_reports()
 
     def transact(self, transaction: str, work: Callable[[], None], commit: bool) -> bool:
         """Does the work in a transaction, and tells whether that was committed or aborted."""

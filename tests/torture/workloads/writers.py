@@ -30,7 +30,8 @@ class IdempotentWriter(Workload):
     def _connect(self) -> Sender:
         self._clients += 1
         timeouts = {"message.timeout.ms": 0, "socket.timeout.ms": 1500, "request.timeout.ms": 1500}
-        return Sender(self, timeouts)
+        # Small batches, so that several are in flight.
+        return Sender(self, {**timeouts, "batch.num.messages": 5})
 
     def step(self) -> None:
         records = self.new_names(self.chance.choice([1, 2, 3, 20]))
