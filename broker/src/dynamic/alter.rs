@@ -6,7 +6,7 @@ use log_store::{LogConfig, Setting, SettingKind};
 use super::{GROUP_SETTINGS, Resource, Values};
 use crate::error::refuse;
 use crate::topics::{self, Definition};
-use crate::{Broker, Refusal, Settings};
+use crate::{Broker, ListenerSecurity, Refusal, Settings};
 
 /// Brokers keep settings that they do not know, so something else must bound them.
 const MAX_BYTES: usize = 64 << 10;
@@ -22,6 +22,7 @@ impl Broker {
     ) -> Result<(), Refusal> {
         let _one_at_a_time = self.topics.changing.lock();
         let mut values = self.own_settings(resource)?;
+        let before = values.clone();
         edit(&mut values)?;
         if values.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > MAX_BYTES {
             refuse!(INVALID_CONFIG, "the settings take more than {MAX_BYTES} bytes");
@@ -42,7 +43,7 @@ impl Broker {
                 affected.push((topic, definition));
             }
             Resource::Node(_) | Resource::Cluster => {
-                check_can_change(&values)?;
+                check_can_change(&before, &values)?;
                 let is_node = matches!(resource, Resource::Node(_));
                 *(if is_node { &mut overrides.node } else { &mut overrides.cluster }) =
                     values.clone();
@@ -122,10 +123,15 @@ pub(super) fn default_of(broker_name: &str) -> Option<&'static Setting> {
     LogConfig::settings().iter().find(|setting| setting.broker_name == broker_name)
 }
 
-fn check_can_change(values: &Values) -> Result<(), Refusal> {
-    let is_fixed =
-        |name: &&String| default_of(name).is_none() && Settings::names().any(|n| n == *name);
-    match values.keys().find(is_fixed) {
+/// A listener's setting is not kept like other unknown ones: whoever sent it would believe that a
+/// key or a password had been replaced.
+fn check_can_change(before: &Values, values: &Values) -> Result<(), Refusal> {
+    let is_fixed = |name: &&String| {
+        let is_ours = default_of(name).is_none() && Settings::names().any(|n| n == *name);
+        is_ours || ListenerSecurity::is_setting(name)
+    };
+    let mut changed = values.keys().filter(|&name| before.get(name) != values.get(name));
+    match changed.find(is_fixed) {
         Some(name) => refuse!(INVALID_REQUEST, "{name} can only be given when the broker starts"),
         None => Ok(()),
     }
