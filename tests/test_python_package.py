@@ -15,6 +15,7 @@ from harness.paths import amphour_binary
 from harness.waiting import PATIENCE
 
 DAY_MS = 86_400_000
+AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 
 
 @pytest.fixture(autouse=True)
@@ -298,3 +299,13 @@ def test_hangs(kafka_broker, amps_server):
     run.kill()
     wait_until(lambda: all(map(has_ended, pids)), "the servers to end")
     assert list(temporary.iterdir()) == []
+
+
+def test_the_controls_log_in_and_speak_tls_when_the_settings_ask_for_it(certificates):
+    settings = {"http.basic.auth": "tester:pw", **certificates.server.settings("http.")}
+    settings |= {"authorizer.class.name": AUTHORIZER, "super.users": "User:tester"}
+    with KafkaBroker({"orders": 1}, settings=settings) as broker:
+        assert broker.url.startswith("https://")
+        broker.seed("orders", [b"kept"])
+        broker.restart()
+        assert values(broker) == [b"kept"]

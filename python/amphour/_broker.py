@@ -1,10 +1,12 @@
 """The broker, driven through its HTTP port."""
 
 import json
+import ssl
+from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, fields
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -29,6 +31,8 @@ class KafkaBroker(Server):
 
     `topics` gives each topic's number of partitions, `settings` are broker settings by Kafka's
     names, and `args` are further flags. A call returns when its effect is complete.
+
+    The calls log in with the `http.basic.auth` of `settings`, if there is one.
     """
 
     def __init__(
@@ -43,6 +47,9 @@ class KafkaBroker(Server):
         flags = ["--ephemeral", "--listen=127.0.0.1:0"]
         flags += [f"--topic={name}:{count}" for name, count in (topics or {}).items()]
         flags += [f"--set={name}={value}" for name, value in _as_text(settings).items()]
+        self._headers = {"Content-Type": "application/json"}
+        if login := _as_text(settings).get("http.basic.auth"):
+            self._headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
         super().__init__("serve", flags, args)
 
     @property
@@ -58,7 +65,7 @@ class KafkaBroker(Server):
     @property
     def url(self) -> str:
         """Where it serves HTTP: the console, Kafka Connect's REST API and these controls."""
-        return f"http://{self._ready['http']}"
+        return str(self._ready.get("http_url") or f"http://{self._ready['http']}")
 
     def create_topic(
         self, name: str, partitions: int = 1, config: Mapping[str, object] | None = None
@@ -178,8 +185,8 @@ class KafkaBroker(Server):
         timeout = PATIENCE_SECONDS + max(wait_ms, 0) / 1000
         try:
             # Not urllib, which would send this through the proxy that the environment names.
-            with closing(HTTPConnection(self._ready["http"], timeout=timeout)) as connection:
-                connection.request(method, path, content, {"Content-Type": "application/json"})
+            with closing(self._connect(timeout)) as connection:
+                connection.request(method, path, content, self._headers)
                 response = connection.getresponse()
                 reply = response.read()
         except (OSError, HTTPException) as error:
@@ -187,6 +194,15 @@ class KafkaBroker(Server):
         if response.status >= 400:
             raise AmphourError(_message(reply) or f"{method} {path}: {response.reason}")
         return json.loads(reply) if reply else None
+
+    def _connect(self, timeout: float) -> HTTPConnection:
+        if not self.url.startswith("https:"):
+            return HTTPConnection(self._ready["http"], timeout=timeout)
+        # The server is our own child, at the address that it gave, whatever its certificate says.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        return HTTPSConnection(self._ready["http"], timeout=timeout, context=context)
 
 
 def _message(reply: bytes) -> str:

@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import ssl
+from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -17,18 +19,35 @@ class Reply(NamedTuple):
 
 
 class Rest:
-    """`address` is HOST:PORT."""
+    """`address` is HOST:PORT, `login` is USER:PASSWORD, and `tls` makes it https."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(
+        self,
+        address: str,
+        login: str | None = None,
+        *,
+        tls: ssl.SSLContext | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
         self.address = address
+        self.headers = dict(headers or {})
+        if login is not None:
+            self.headers["Authorization"] = f"Basic {b64encode(login.encode()).decode()}"
+        self._tls = tls
+
+    def connect(self) -> http.client.HTTPConnection:
+        if self._tls is None:
+            return http.client.HTTPConnection(self.address, timeout=PATIENCE)
+        return http.client.HTTPSConnection(self.address, timeout=PATIENCE, context=self._tls)
 
     def send(
         self, method: str, path: str, body: object = None, content_type: str = "application/json"
     ) -> Reply:
         """Sends bytes as they are, and any other body as JSON."""
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        with closing(http.client.HTTPConnection(self.address, timeout=PATIENCE)) as connection:
-            connection.request(method, path, data, {"Content-Type": content_type} if data else {})
+        headers = self.headers | ({"Content-Type": content_type} if data else {})
+        with closing(self.connect()) as connection:
+            connection.request(method, path, data, headers)
             response = connection.getresponse()
             text = response.read().decode()
         try:
