@@ -148,7 +148,7 @@ def test_no_password_reaches_a_log_or_a_reply(amphour, tmp_path):
     )
     rest, replies = Rest(broker.http), []
     for name in ["literal", "wrong", "from-file"]:
-        config = {"name": name, "ssl.key.password": "hunter2", **plain_source(uris[name], name)}
+        config = {"name": name, "sasl.password": "hunter2", **plain_source(uris[name], name)}
         replies += [
             rest.call("PUT", "/connector-plugins/AMPSKafkaSource/config/validate", config),
             rest.call("PUT", f"/connectors/{name}/config", config),

@@ -42,7 +42,7 @@ impl fmt::Debug for Secret {
 pub fn warn_if_public(path: &Path) {
     if path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o004 != 0) {
         let path = path.display();
-        tracing::warn!("{path} holds a secret, and every user can read it; use chmod 600");
+        tracing::warn!("every user can read {path}, which has a password or a key; use chmod 600");
     }
 }
 

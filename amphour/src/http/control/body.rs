@@ -25,10 +25,17 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
         let bytes = read_body(request, MAX_BYTES).await?;
         let parsed = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes });
-        parsed
-            .map(Self)
-            .map_err(|error| ApiError::bad_request(format!("cannot read the body: {error}")))
+        parsed.map(Self).map_err(|error| {
+            ApiError::bad_request(format!("cannot read the body: {}", without_string(&error)))
+        })
     }
+}
+
+/// Serde quotes a string that is out of place, which may be a connector's config with its password.
+fn without_string(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let rest = text.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once("\", "));
+    rest.map_or_else(|| text.clone(), |(_, expected)| format!("found a string, {expected}"))
 }
 
 /// The settings of a topic or a connector. A number or a boolean needs no quotes.
