@@ -240,3 +240,7 @@ def test_kafkas_tools_manage_users_and_acls(amphour, java, tmp_path):
     tool("acls", f"--remove --force {grant}")
     assert topics_seen_by(broker, "dave", "pw") == set()
     assert "SCRAM-SHA-256=iterations=8192" in tool("configs", f"--describe {dave}")
+    for change in ("added", "removed"):
+        acl = "ALLOW User:dave from * to WRITE TOPIC:PREFIXED:fx-"
+        assert f"User:admin {change} the ACL {acl}" in broker.process.stderr
+    assert "User:admin set or removed a password of dave" in broker.process.stderr

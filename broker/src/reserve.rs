@@ -84,8 +84,8 @@ impl Reserve {
 }
 
 impl Broker {
-    /// Makes a change that can free space, with room from the reserve if the disk is nearly full.
-    /// It waits for the disk.
+    /// Makes a change that can free space or shut a writer out, with room from the reserve if the
+    /// disk is nearly full. It waits for the disk.
     pub(crate) fn with_room<T>(&self, change: impl FnOnce() -> T) -> T {
         match self.reserve.as_ref().filter(|reserve| reserve.is_needed(&self.config.data_dir)) {
             Some(reserve) => reserve.lend(change),

@@ -44,16 +44,13 @@ impl Acls {
         self.generation.load(Ordering::Acquire)
     }
 
-    fn change(
-        &self,
-        store: &MetadataStore,
-        acls: BTreeSet<&Acl>,
-        keep: bool,
-    ) -> Result<(), Refusal> {
+    fn change(&self, broker: &Broker, acls: BTreeSet<&Acl>, keep: bool) -> Result<(), Refusal> {
         if acls.len() > MAX_CHANGED {
             refuse!(POLICY_VIOLATION, "at most {MAX_CHANGED} ACLs can be changed at once");
         }
-        store.write(&acls.iter().map(|acl| entry(acl, keep)).collect::<Vec<_>>())?;
+        let entries: Vec<_> = acls.iter().map(|acl| entry(acl, keep)).collect();
+        // A client that has filled the disk must not thereby keep its access.
+        broker.with_room(|| broker.metadata.write(&entries))?;
         let mut rules = self.rules.write();
         acls.iter().for_each(|acl| if keep { rules.insert(acl) } else { rules.remove(acl) });
         self.generation.fetch_add(1, Ordering::Release);
@@ -85,7 +82,7 @@ impl Broker {
             refuse!(POLICY_VIOLATION, "a broker keeps {MAX_ACLS} ACLs at most; use prefixes");
         }
         drop(rules);
-        self.acls.change(&self.metadata, new, true)
+        self.acls.change(self, new, true)
     }
 
     /// Removes the ACLs that any filter picks, and says which each picked. It waits for the disk.
@@ -101,7 +98,7 @@ impl Broker {
             }
             picked.push(acls);
         }
-        self.acls.change(&self.metadata, picked.iter().flatten().collect(), false)?;
+        self.acls.change(self, picked.iter().flatten().collect(), false)?;
         Ok(picked)
     }
 }

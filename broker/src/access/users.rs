@@ -94,11 +94,7 @@ impl Users {
     }
 
     /// Makes all of the changes or none. It waits for the disk.
-    pub(crate) fn change(
-        &self,
-        store: &MetadataStore,
-        changes: Vec<UserChange>,
-    ) -> Result<(), Refusal> {
+    pub(crate) fn change(&self, broker: &Broker, changes: Vec<UserChange>) -> Result<(), Refusal> {
         let _changing = self.changing.lock();
         let known = self.by_name.read();
         let names = changes.iter().map(|(user, ..)| user);
@@ -108,7 +104,8 @@ impl Users {
         }
         drop(known);
 
-        store.write(&changes.iter().map(entry).collect::<Vec<_>>())?;
+        let entries: Vec<_> = changes.iter().map(entry).collect();
+        broker.with_room(|| broker.metadata.write(&entries))?;
         let mut known = self.by_name.write();
         for (user, hash, credential) in changes {
             let credentials = known.entry(user.clone()).or_default();
@@ -159,11 +156,11 @@ impl Broker {
 
     /// Makes the user, or replaces its password for one mechanism. It waits for the disk.
     pub fn set_password(&self, user: &str, password: &SaltedPassword) -> Result<(), Refusal> {
-        self.users.change(&self.metadata, vec![Users::setting(user, password)?])
+        self.users.change(self, vec![Users::setting(user, password)?])
     }
 
     /// Removes the user's password for one mechanism. It waits for the disk.
     pub fn remove_password(&self, user: &str, hash: Hash) -> Result<(), Refusal> {
-        self.users.change(&self.metadata, vec![self.users.removal(user, hash)?])
+        self.users.change(self, vec![self.users.removal(user, hash)?])
     }
 }

@@ -31,7 +31,11 @@ pub(super) async fn handle(
         |(name, outcome)| {
             let entry = ResponseUser::default().user(name);
             match outcome {
-                Ok(()) => entry,
+                Ok(()) => {
+                    let (principal, user) = (&cx.session.principal, &entry.user);
+                    tracing::info!("{principal} set or removed a password of {user}");
+                    entry
+                }
                 Err(refusal) => entry.error_code(refusal.code()).error_message(refusal.message()),
             }
         },
@@ -57,7 +61,7 @@ fn alter(broker: &Broker, request: AlterUserScramCredentialsRequest) -> Outcomes
         planned.entry(name).and_modify(refuse_repeat).or_insert(change);
     }
     let changes = planned.values().flatten().cloned().collect();
-    let stored = broker.users.change(&broker.metadata, changes);
+    let stored = broker.users.change(broker, changes);
     planned.into_iter().map(|(name, change)| (name.clone(), change.and(stored.clone()))).collect()
 }
 

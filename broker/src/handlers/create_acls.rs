@@ -5,18 +5,22 @@ use kafka_proto::messages::{CreateAclsRequest, CreateAclsResponse};
 
 use super::Context;
 use super::acl_requests::{admit, term};
-use crate::Refusal;
 use crate::access::{Acl, Operation, PatternType, Permission, ResourceType};
+use crate::{Broker, Refusal};
 
 pub(super) async fn handle(cx: &Context<'_>, request: CreateAclsRequest) -> CreateAclsResponse {
     let (admitted, mut valid) = (admit(cx, Operation::Alter), Vec::new());
     let checked: Vec<_> = (request.creations.into_iter())
         .map(|asked| admitted.clone().and_then(|()| translate(asked)).map(|acl| valid.push(acl)))
         .collect();
-    let stored = match valid.is_empty() {
-        true => Ok(()),
-        false => cx.broker.blocking(move |broker| broker.add_acls(&valid)).await,
+    let principal = cx.session.principal.clone();
+    let add = move |broker: &Broker| {
+        broker.add_acls(&valid)?;
+        valid.iter().for_each(|acl| tracing::info!("{principal} added the ACL {acl}"));
+        Ok(())
     };
+    let stored =
+        if checked.iter().any(Result::is_ok) { cx.broker.blocking(add).await } else { Ok(()) };
     CreateAclsResponse::default().results(checked.iter().map(|checked| {
         let entry = ResponseResult::default();
         match checked.as_ref().and(stored.as_ref()) {

@@ -16,6 +16,9 @@ pub(super) async fn handle(cx: &Context<'_>, request: DeleteAclsRequest) -> Dele
         true => Ok(Vec::new()),
         false => cx.broker.blocking(move |broker| broker.remove_acls(&valid)).await,
     };
+    for acl in removed.iter().flatten().flatten() {
+        tracing::info!("{} removed the ACL {acl}", cx.session.principal);
+    }
     let mut removed = removed.map(Vec::into_iter);
     DeleteAclsResponse::default().filter_results(checked.iter().map(|checked| {
         let entry = ResponseFilter::default();
