@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from contextlib import closing
 
 import pytest
 
@@ -27,6 +28,10 @@ class Comparison:
         self.offered = offered_versions(ours)
         self.asked = set()
         self._mismatches = {}
+        # Kafka has no coordinator until somebody looks for one, and any scenario may come first.
+        with closing(Peer(kafka, {}, "")) as peer:
+            for kind in (0, 1):
+                peer.quietly("FindCoordinator", 3, KeyType=kind, Key="any")
 
     def mismatches(self, scenario):
         if scenario not in self._mismatches:
