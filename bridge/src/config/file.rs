@@ -1,8 +1,7 @@
 //! The three shapes of a connector file: `{"name":…,"config":{…}}`, flat JSON and `.properties`.
 
 use std::fmt;
-use std::fs::File;
-use std::io::Read;
+use std::io::ErrorKind;
 use std::path::Path;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
@@ -26,6 +25,9 @@ impl Settings {
             if is_meant_as_json(&text) { from_json(&text) } else { from_properties(&text) }
         };
         let settings = read().map_err(|problem| Problems::new(Some(path), vec![problem]))?;
+        if settings.pairs().any(|(key, value)| super::secrets::redact(key, value) != value) {
+            security::warn_if_public(path);
+        }
         Ok(Self { file: Some(path.to_owned()), ..settings })
     }
 
@@ -38,18 +40,12 @@ impl Settings {
 }
 
 pub(super) fn read_bounded(path: &Path) -> Result<Vec<u8>, String> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| {
-            format!("cannot read the file: {error}; check its path and permissions")
-        })?;
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(
+    platform::read_small_file(path, MAX_FILE_BYTES).map_err(|error| match error.kind() {
+        ErrorKind::FileTooLarge => {
             "the file is larger than the limit of 1 MiB; check that it is the right one".to_owned()
-        );
-    }
-    Ok(bytes)
+        }
+        _ => format!("cannot read the file: {error}; check its path and permissions"),
+    })
 }
 
 fn decode(bytes: &[u8]) -> Result<String, Problem> {
