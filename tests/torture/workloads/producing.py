@@ -99,6 +99,9 @@ class TransactionalSender(Sender):
             # Or the records would be dropped before the broker had seen them.
             self.flush(PATIENCE)
         except KafkaException as exception:
+            # After any other error, the client would refuse the abort.
+            if not exception.args[0].txn_requires_abort():
+                raise
             self._note(ClientError(self._name, str(exception)))
         self.abort(transaction)
         return False
