@@ -54,8 +54,17 @@ fn to_json(outline: Outline) -> Value {
         Outline::Text(text) => text.into(),
         Outline::Bytes(bytes) => json!({ "base64": STANDARD.encode(bytes) }),
         Outline::List(items) => items.into_iter().map(to_json).collect(),
-        Outline::Fields(all) => {
+        Outline::Fields(mut all) => {
+            hide_secret_setting(&mut all);
             all.into_iter().map(|(name, field)| (name, to_json(field))).collect()
         }
+    }
+}
+
+/// A setting that a client sends to the broker may be a password, by the same signs as a connector's.
+fn hide_secret_setting(fields: &mut [(&'static str, Outline)]) {
+    if let [("name", Outline::Text(name)), .., ("value", Outline::Text(value))] = fields {
+        let setting = bridge::config::Settings::from_pairs([(name.as_str(), value.as_str())]);
+        *value = setting.redacted().into_values().collect();
     }
 }
