@@ -10,7 +10,8 @@ import pytest
 from harness import Amphour, AmpsSim, Certificates, consume, wait_until
 from harness.amps import frame
 from harness.certificates import KEY_PASSWORD, Identity
-from harness.connectors import logged_source, numbered
+from harness.clients import committed_offsets, produce
+from harness.connectors import logged_source, numbered, sink
 from harness.rest import Rest
 
 
@@ -53,6 +54,19 @@ def test_a_failover_between_tls_servers_keeps_each_message_once(
     shown = rest.call("GET", "/connectors/orders/config")
     assert shown["ssl.key.password"] == "****"
     assert KEY_PASSWORD not in broker.process.stderr
+
+
+def test_a_sink_publishes_more_than_the_socket_takes_at_once(
+    amphour: Amphour, certificates: Certificates
+) -> None:
+    sim, broker = secured(amphour, certificates.server), amphour.serve()
+    sent = [f"{number:>500000}" for number in range(30)]
+    produce(broker.kafka, "out", [(0, "", body) for body in sent])
+    config = {**sink(sim.ready["uri"], "out"), "ssl.ca.location": str(certificates.ca)}
+    # No beat may come to push out the last bytes.
+    Rest(broker.http).create("out", {**config, "heartbeatInterval": 3600})
+    wait_until(lambda: committed_offsets(broker.kafka, "connect-out", "out") == [30], "offset 30")
+    assert [message["body"] for message in sim.control("journal")] == sent
 
 
 def test_a_server_that_fails_a_check_gets_no_logon_and_the_status_says_why(

@@ -45,6 +45,22 @@ pub trait Partitions: Send + Sync {
 
     /// Starts a reader for one sink task, which shows its progress as the consumer group `group`.
     fn consumer(&self, group: &str) -> Arc<dyn Consumer>;
+
+    /// Whether other processes may run connectors on these partitions too.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// Where they may, the view for one run of a connector. From its first writer on it succeeds
+    /// every earlier view of that name, whose calls then fail with [`PartitionError::Fenced`].
+    fn for_connector(&self, _name: &str) -> Option<Arc<dyn Partitions>> {
+        None
+    }
+
+    /// What an operator should know about the topics that this view has been asked about.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// A `read_committed` consumer that assigns itself partitions, and so is no member of its group.

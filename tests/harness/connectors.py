@@ -45,3 +45,14 @@ def logged_source(uri: str, name: str) -> dict[str, str]:
 def numbered(start: int, stop: int) -> list[bytes]:
     """Bodies that tell where in a run they belong."""
     return [b'{"id":%d}' % number for number in range(start, stop)]
+
+
+def sink(uri: str, topic: str) -> dict[str, str]:
+    """The fewest settings that publish `topic` to the AMPS topic of that name."""
+    return {
+        "connector.class": "com.crankuptheamps.kafka.AMPSKafkaSink",
+        "clientName": f"{topic}-sink",
+        "uri": uri,
+        "ampsTopic": topic,
+        "topics": topic,
+    }

@@ -66,7 +66,8 @@ impl From<WorkerError> for ApiError {
                  send PUT /connectors/{name}/stop first"
             )),
             WorkerError::Offsets(cause) if cause.is_bad_request() => Self::bad_request(cause),
-            WorkerError::TooMany(_) => Self::bad_request(error),
+            WorkerError::SinkOffsets(cause) if cause.is_bad_request() => Self::bad_request(cause),
+            WorkerError::TooMany(_) | WorkerError::OtherDirection(_) => Self::bad_request(error),
             WorkerError::ShuttingDown => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
             error => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }

@@ -42,6 +42,8 @@ pub enum Event<'a> {
     },
     /// The server has processed everything that was sent before a flush.
     Flushed,
+    /// All that the server had accepted when it was asked to confirm is durable.
+    AllStored,
     /// The server refused a command. The connection is still good.
     Refused {
         /// The command.
@@ -77,6 +79,8 @@ pub enum Request {
     Publish(u64),
     /// The request for heartbeats. The session goes on without them, so it cannot notice silence.
     Heartbeat,
+    /// The request to confirm what is stored.
+    Confirmation,
     /// Some other command.
     Other,
 }

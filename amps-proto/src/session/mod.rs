@@ -19,6 +19,7 @@ const OWN_ID_PREFIX: &str = "amphour.";
 const LOGON_ID: &str = "amphour.logon";
 const HEARTBEAT_ID: &str = "amphour.heartbeat";
 const FLUSH_ID: &str = "amphour.flush";
+const CONFIRM_ID: &str = "amphour.confirm";
 const UNSUBSCRIBE_ID: &str = "amphour.unsubscribe";
 const QUEUE_ACK_ID_PREFIX: &str = "amphour.ack.";
 
@@ -153,6 +154,15 @@ impl Session {
         FrameWriter::new(self.writable()?, Command::Flush)
             .text(Field::CommandId, FLUSH_ID)
             .text(Field::AckType, "completed")
+            .finish(&[]);
+        Ok(())
+    }
+
+    /// Asks for [`Event::AllStored`] once every earlier command is durable.
+    pub fn confirm_stored(&mut self) -> Result<(), SessionError> {
+        FrameWriter::new(self.writable()?, Command::Flush)
+            .text(Field::CommandId, CONFIRM_ID)
+            .text(Field::AckType, "persisted")
             .finish(&[]);
         Ok(())
     }
@@ -310,6 +320,7 @@ impl Session {
             (Request::QueueAck(sequence) | Request::Publish(sequence), "persisted", _) => {
                 Event::Stored { sequence }
             }
+            (Request::Confirmation, "persisted", _) => Event::AllStored,
             (Request::Other, "completed", _) if ack.is_for(FLUSH_ID) => Event::Flushed,
             _ => Event::Nothing,
         }
@@ -323,7 +334,11 @@ impl Session {
             return Request::QueueAck(own);
         }
         if command_id.starts_with(OWN_ID_PREFIX) {
-            return if command_id == HEARTBEAT_ID { Request::Heartbeat } else { Request::Other };
+            return match &*command_id {
+                HEARTBEAT_ID => Request::Heartbeat,
+                CONFIRM_ID => Request::Confirmation,
+                _ => Request::Other,
+            };
         }
         let subscription =
             self.subscriptions.keys().find(|id| **id == command_id || ack.is_for(id));

@@ -22,6 +22,8 @@ pub(crate) enum Loss {
     Session(SessionError),
     /// The server would not have the subscription just now.
     Busy(String),
+    /// The server has persisted no publish for this long.
+    Overdue(Duration),
     /// The task needs a new subscription, and nothing is wrong with the server.
     Renew,
 }
@@ -71,7 +73,7 @@ impl Failover {
         loss: &Loss,
         was_useful: bool,
     ) -> Result<Duration, (usize, SessionError)> {
-        let is_silent = matches!(loss, Loss::Session(SessionError::Silent(_)));
+        let is_silent = matches!(loss, Loss::Session(SessionError::Silent(_)) | Loss::Overdue(_));
         if was_useful || matches!(loss, Loss::Renew) {
             self.failures = 0;
             // The same server can resume from a bookmark, where another has to go back in time.

@@ -168,6 +168,9 @@ impl<'a> Line<'a> {
             }
             Loss::Session(error) => format!("{server}: {error}"),
             Loss::Busy(reason) => format!("{server} did not take the subscription: {reason}"),
+            Loss::Overdue(limit) => {
+                format!("{server} persisted nothing within publishFlushTimeout, {limit:?}")
+            }
             Loss::Renew => return Ok(()),
         };
         self.report.trouble(format_args!("{what} (retrying)"));

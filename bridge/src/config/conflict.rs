@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use amps_proto::Uri;
 
 use super::{
-    BookmarkConfig, BookmarkStore, Checked, Environment, Problem, Problems, Settings, SourceConfig,
-    Subscription, keys,
+    BookmarkConfig, BookmarkStore, Checked, ConnectorConfig, Environment, Problem, Problems,
+    Settings, Subscription, keys,
 };
 
 /// Connector files that cannot be run. It displays the problems of all of them, one on each line.
@@ -32,31 +32,41 @@ pub fn check_files(
 }
 
 impl Checked {
-    /// Refuses to share a name, a bookmark log, or a client name on a server with one of `others`.
+    /// Refuses to share a name, a bookmark log, a group, or a client name on a server.
     pub(crate) fn check_against<'a>(
         &self,
         others: impl IntoIterator<Item = &'a Self>,
     ) -> Result<(), Problems> {
         let mut problems = Vec::new();
         for other in others {
-            let (ours, theirs) = (&self.source, &other.source);
+            let (ours, theirs) = (&self.config, &other.config);
+            let name = other.settings.name();
             let owner = match other.settings.file() {
-                Some(file) => format!("the connector {:?} in {}", theirs.name, file.display()),
-                None => format!("the connector {:?}", theirs.name),
+                Some(file) => format!("the connector {name:?} in {}", file.display()),
+                None => format!("the connector {name:?}"),
             };
             let mut refuse = |key: &str, harm: &str| {
                 let message = format!("is also used by {owner}, and {harm}; give each its own");
                 problems.push(Problem::error(self.settings.line(key), Some(key), message));
             };
-            if ours.name == theirs.name {
+            if self.settings.name() == name {
                 refuse(keys::NAME.name, "positions are stored under it");
             }
             if log_path(ours).is_some_and(|path| Some(path) == log_path(theirs)) {
                 refuse(keys::BOOKMARK_LOG.name, "each would overwrite the other's position");
             }
+            if ours
+                .sink()
+                .zip(theirs.sink())
+                .is_some_and(|(a, b)| a.group == b.group && a.name != b.name)
+            {
+                refuse(keys::sink::GROUP.name, "each would overwrite the other's offsets");
+            }
+            let ((our_client, our_uris), (their_client, their_uris)) =
+                (ours.logon(), theirs.logon());
             let shares_server =
-                ours.uris.iter().any(|a| theirs.uris.iter().any(|b| is_same_server(a, b)));
-            if ours.client_name == theirs.client_name && shares_server {
+                our_uris.iter().any(|a| their_uris.iter().any(|b| is_same_server(a, b)));
+            if our_client == their_client && shares_server {
                 refuse(
                     keys::CLIENT_NAME.name,
                     "on one AMPS server each would evict the other for ever",
@@ -72,9 +82,9 @@ impl Checked {
 }
 
 /// The log's path, through any links to its directory.
-fn log_path(config: &SourceConfig) -> Option<PathBuf> {
+fn log_path(config: &ConnectorConfig) -> Option<PathBuf> {
     let Subscription::Bookmark(BookmarkConfig { store: BookmarkStore::Logged(log), .. }) =
-        &config.subscription
+        &config.source()?.subscription
     else {
         return None;
     };

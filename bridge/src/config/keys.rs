@@ -1,9 +1,10 @@
-//! The table of a source connector's keys. Parsing, the REST API's descriptions and the check of
-//! the documentation all read it.
+//! The tables of the connectors' keys. Parsing, the REST API's descriptions and the check of the
+//! documentation all read them.
 
 /// The class name that connector files give for a source.
 pub const SOURCE_CLASS: &str = "com.crankuptheamps.kafka.AMPSKafkaSource";
-pub(super) const SINK_CLASS: &str = "com.crankuptheamps.kafka.AMPSKafkaSink";
+/// The class name that connector files give for a sink.
+pub const SINK_CLASS: &str = "com.crankuptheamps.kafka.AMPSKafkaSink";
 pub(super) const BASIC_CLIENT_CLASS: &str = "com.crankuptheamps.kafka.AMPSBasicClientFunction";
 
 /// The class name of the one transform.
@@ -70,8 +71,11 @@ const INT_MAX: i64 = i32::MAX as i64;
 const MILLISECONDS: Kind = Number(0, 1_000_000_000_000);
 
 macro_rules! keys {
+    ($($group:literal { $($id:ident = $name:literal, $kind:expr, $absent:expr, $doc:literal;)* })*) => {
+        $($(pub(in crate::config) const $id: &Key = &Key { name: $name, kind: $kind, absent: $absent, group: $group, doc: $doc };)*)*
+    };
     ($(#[$meta:meta])* $table:ident { $($group:literal { $($id:ident = $name:literal, $kind:expr, $absent:expr, $doc:literal;)* })* }) => {
-        $($(pub(super) const $id: &Key = &Key { name: $name, kind: $kind, absent: $absent, group: $group, doc: $doc };)*)*
+        keys! { $($group { $($id = $name, $kind, $absent, $doc;)* })* }
         $(#[$meta])*
         pub const $table: &[&Key] = &[$($($id,)*)*];
     };
@@ -83,16 +87,16 @@ keys! {
         "Common" {
             NAME = "name", Text, Required,
                 "a name for the connector, such as orders-source";
-            CLASS = "connector.class", Class(&[SOURCE_CLASS]), Required,
-                "the kind of connector: com.crankuptheamps.kafka.AMPSKafkaSource";
+            CLASS = "connector.class", Class(&[SOURCE_CLASS, SINK_CLASS]), Required,
+                "the kind of connector: com.crankuptheamps.kafka.AMPSKafkaSource or AMPSKafkaSink";
             TASKS_MAX = "tasks.max", Number(1, 256), Means("1"),
                 "how many tasks share the subscription; more than one needs taskFilter";
             KEY_CONVERTER = "key.converter", Class(CONVERTER_CLASSES), Unset,
-                "the converter of keys, which are stored as UTF-8 text";
+                "the converter of keys, which changes no byte";
             VALUE_CONVERTER = "value.converter", Class(CONVERTER_CLASSES), Unset,
-                "the converter of values, which are stored byte for byte";
+                "the converter of values, which are carried byte for byte";
             HEADER_CONVERTER = "header.converter", Class(CONVERTER_CLASSES), Unset,
-                "the converter of headers, which are stored as UTF-8 text";
+                "the converter of headers, which changes no byte";
             TRANSFORMS = "transforms", List, Unset,
                 "the names of the RegexRouter transforms, in the order in which they apply";
         }
@@ -211,6 +215,67 @@ keys! {
         }
     }
 }
+
+/// The keys that only a sink has, or that mean something else to it.
+pub(super) mod sink {
+    use super::*;
+
+    keys! {
+        "Common" {
+            TASKS_MAX = "tasks.max", Number(1, 256), Means("1"),
+                "how many tasks share the partitions";
+            TOPICS = "topics", List, Unset,
+                "the topics to read, unless topics.regex is given";
+            TOPICS_REGEX = "topics.regex", Text, Unset,
+                "a regular expression that matches the whole name of each topic to read";
+            GROUP = "consumer.override.group.id", Text, Unset,
+                "the consumer group that shows the progress, if not connect-NAME";
+            OFFSET_RESET = "consumer.override.auto.offset.reset", Choice(&["earliest", "latest"]), Means("earliest"),
+                "where to start in a partition that has no position";
+        }
+        "Publishing" {
+            AMPS_TOPIC = "ampsTopic", Text, Required,
+                "the AMPS topic to publish to when useTopicHeader is false";
+            USE_TOPIC_HEADER = "useTopicHeader", Flag, Means("true"),
+                "whether a record goes to the AMPS topic that is named like its own";
+            MAX_BATCH = "maxBatch", Number(1, 1_000_000), Means("1000"),
+                "the records in a batch, of which 256 may await their acknowledgement";
+            FLUSH_TIMEOUT = "publishFlushTimeout", Number(-1, 1_000_000_000_000), Means("-1"),
+                "the milliseconds that AMPS may persist nothing before the task reconnects; 0 and -1 set no limit";
+            STORE_TYPE = "pubStoreType", Text, Unset,
+                "accepted and not needed, since the log itself is the publish store";
+            STORE_PATH = "pubStorePath", Text, Unset,
+                "accepted and not needed, like pubStoreType";
+            STORE_CAPACITY = "pubStoreInitialCap", Text, Unset,
+                "accepted and not needed, like pubStoreType";
+            PRUNE_TIME = "pruneTimeThreshold", Text, Unset,
+                "accepted and not needed, like pubStoreType";
+        }
+        "Error Handling" {
+            TOLERANCE = "errors.tolerance", Choice(&["none", "all"]), Means("none"),
+                "whether a record that AMPS refuses fails the task (none) or is skipped (all)";
+            DEAD_LETTER_TOPIC = "errors.deadletterqueue.topic.name", Text, Unset,
+                "the topic for skipped records, which get headers that say why";
+            DEAD_LETTER_REPLICAS = "errors.deadletterqueue.topic.replication.factor", Number(-1, i16::MAX as i64), Means("-1"),
+                "the replicas of that topic, if the connector creates it; -1 is the broker's default";
+            LOG_BODY = "logMsgOnWriteError", Flag, Means("true"),
+                "whether the log shows the start of a body that AMPS refused";
+        }
+    }
+}
+
+/// The keys of a sink connector, apart from those of its transforms.
+#[rustfmt::skip]
+pub const SINK_KEYS: &[&Key] = &[
+    NAME, CLASS, sink::TASKS_MAX, KEY_CONVERTER, VALUE_CONVERTER, HEADER_CONVERTER, TRANSFORMS,
+    sink::TOPICS, sink::TOPICS_REGEX, sink::GROUP, sink::OFFSET_RESET,
+    CLIENT_NAME, URI, CLIENT_FACTORY, HEARTBEAT_INTERVAL,
+    CA, TRUSTSTORE, TRUSTED, TRUSTSTORE_TYPE, CERTIFICATE, PRIVATE_KEY, KEYSTORE, CHAIN, KEY_TEXT,
+    KEYSTORE_TYPE, KEY_PASSWORD, NAME_CHECK, VERIFICATION, PROTOCOLS, CIPHER_SUITES,
+    sink::AMPS_TOPIC, sink::USE_TOPIC_HEADER, sink::MAX_BATCH, sink::FLUSH_TIMEOUT,
+    sink::STORE_TYPE, sink::STORE_PATH, sink::STORE_CAPACITY, sink::PRUNE_TIME,
+    sink::TOLERANCE, sink::DEAD_LETTER_TOPIC, sink::DEAD_LETTER_REPLICAS, sink::LOG_BODY,
+];
 
 keys! {
     /// The keys of a `RegexRouter`, each of which follows `transforms.NAME.`.

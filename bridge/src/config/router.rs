@@ -34,7 +34,7 @@ impl RegexRouter {
         Ok(Self {
             pattern: pattern.to_owned(),
             replacement: replacement.to_owned(),
-            whole_name: compile(&format!(r"\A(?:{pattern})\z"))?,
+            whole_name: compile_whole(pattern)?,
             pieces: parse_replacement(replacement, &unanchored)
                 .map_err(RouterError::Replacement)?,
             unanchored,
@@ -49,6 +49,11 @@ impl RegexRouter {
     /// The replacement, as written.
     pub fn replacement(&self) -> &str {
         &self.replacement
+    }
+
+    /// The name that `topic` has once each of `routers` has had its turn.
+    pub(super) fn apply_all(routers: &[Self], topic: &str) -> String {
+        routers.iter().fold(topic.to_owned(), |topic, router| router.apply(&topic).unwrap_or(topic))
     }
 
     /// The new name of `topic`, or `None` if the expression does not match all of it.
@@ -71,6 +76,13 @@ impl RegexRouter {
         }
         Some(renamed + &topic[matched.end()..])
     }
+}
+
+/// An expression that matches only whole names.
+pub(super) fn compile_whole(pattern: &str) -> Result<Regex, RouterError> {
+    // Or a stray bracket could pair with one of ours.
+    compile(pattern)?;
+    compile(&format!(r"\A(?:{pattern})\z"))
 }
 
 fn compile(pattern: &str) -> Result<Regex, RouterError> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, Problems, keys, secrets};
+use super::{Direction, Problem, Problems, keys, secrets};
 
 /// What a connector has been told to do.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +55,11 @@ impl Settings {
     /// The connector's name, or nothing if it is missing.
     pub fn name(&self) -> &str {
         self.get(keys::NAME.name).unwrap_or_default().trim()
+    }
+
+    /// That of `connector.class` as it is written, if that is built in.
+    pub fn direction(&self) -> Option<Direction> {
+        Direction::of_class(self.get(keys::CLASS.name)?)
     }
 
     /// The file that these settings were read from.

@@ -89,9 +89,7 @@ impl SourceConfig {
 
     /// The Kafka topic for a message on `amps_topic`. It may not be a legal topic name.
     pub fn route(&self, amps_topic: &str) -> String {
-        self.transforms
-            .iter()
-            .fold(amps_topic.to_owned(), |topic, router| router.apply(&topic).unwrap_or(topic))
+        RegexRouter::apply_all(&self.transforms, amps_topic)
     }
 }
 
@@ -270,7 +268,7 @@ pub struct TopicCreation {
     pub settings: BTreeMap<String, String>,
 }
 
-/// What becomes of a message that cannot be stored.
+/// What becomes of a message that cannot be stored, or of a record that AMPS refuses.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum OnError {
     /// The task fails, and the message stays unacknowledged.

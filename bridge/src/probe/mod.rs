@@ -21,7 +21,7 @@ use amps_proto::{Bookmark, Command, Options, ServerVersion, SessionError, Subscr
 use self::link::Link;
 pub use self::report::{Finding, Outcome, Point, Report};
 pub use self::trace::Trace;
-use crate::config::{self, SourceConfig};
+use crate::config::{self, ConnectorConfig, SourceConfig, Topics};
 
 /// Why the probe could not talk to a server.
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +49,24 @@ fn advice(error: &io::Error) -> &'static str {
         io::ErrorKind::InvalidData => "check uri and the ssl.* keys",
         _ => "check the host and port in uri, and that AMPS is running",
     }
+}
+
+/// What to [`probe`] for a connector. For a sink it is a subscription to a topic that it publishes
+/// to, which shows whether that topic is journaled.
+pub fn subject(config: ConnectorConfig) -> SourceConfig {
+    let sink = match config {
+        ConnectorConfig::Source(source) => return *source,
+        ConnectorConfig::Sink(sink) => *sink,
+    };
+    let required = ["name", "clientName", "ampsTopic"].map(|key| (key, "probe"));
+    let pairs =
+        required.into_iter().chain([("uri", "tcp://probe:1"), ("options", "non_regex_topic")]);
+    let plain = SourceConfig::from_pairs(pairs, "".as_ref()).expect("these settings are valid");
+    let amps_topic = match &sink.topics {
+        Topics::Named(names) => sink.route(&names[0]),
+        Topics::Matching(..) => sink.amps_topic,
+    };
+    SourceConfig { amps_topic, uris: sink.uris, tls: sink.tls, ..plain }
 }
 
 /// Probes the server at `uri` with `config`'s topic and filter, and adds its frames to `trace`.

@@ -33,7 +33,7 @@ fn connector(uri: &str, settings: &[(&str, &str)]) -> SourceConfig {
         ("ampsTopic", "orders"),
     ];
     let settings = Settings::from_pairs(required.iter().chain(settings).copied());
-    settings.check(&Environment::new("bookmarks")).unwrap().source
+    settings.check(&Environment::new("bookmarks")).unwrap().config.source().unwrap().clone()
 }
 
 async fn run(config: &SourceConfig, watch: Duration) -> (Result<Report, ProbeError>, String) {

@@ -11,9 +11,10 @@ use super::ledger::{Held, Mirror};
 use super::mode::{self, Mode};
 use super::status::Report;
 use super::storage::{Checkpoint, Checkpoints, Store};
-use super::task::{Outcome, Task};
+use super::task::{self, Outcome, Task};
 use super::{Context, SourceError, handover};
 use crate::config::{SourceConfig, StartBookmark, Subscription};
+use crate::crew::Supervisor;
 use crate::partitions::PartitionId;
 
 pub(super) struct Connector {
@@ -27,6 +28,16 @@ pub(super) struct Connector {
     /// The topics in which records are to be expected, because they may be this connector's own.
     claimed: Mutex<BTreeSet<String>>,
     store: OnceCell<Store>,
+}
+
+impl Supervisor for Connector {
+    fn reports(&self) -> &[Report] {
+        &self.reports
+    }
+
+    async fn supervise(&self, id: u32, stop: &CancellationToken) -> Option<String> {
+        task::supervise(self, id, stop).await.map(|error| error.to_string())
+    }
 }
 
 impl Connector {

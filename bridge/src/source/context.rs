@@ -1,4 +1,4 @@
-//! What source connectors share.
+//! What connectors share.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use platform::{Clock, FileSystem};
 use super::storage::{Memory, settle_all};
 use crate::partitions::Partitions;
 
-/// The world as source connectors see it. Clones share everything, including the positions of
+/// The world as connectors see it. Clones share everything, including the positions of
 /// `memory` bookmark stores, so a process has one.
 #[derive(Clone)]
 pub struct Context {
@@ -40,7 +40,7 @@ impl Context {
         }
     }
 
-    pub(super) fn partitions(&self) -> &dyn Partitions {
+    pub(crate) fn partitions(&self) -> &dyn Partitions {
         &*self.partitions
     }
 
@@ -48,7 +48,7 @@ impl Context {
         self.files.clone()
     }
 
-    pub(super) fn clock(&self) -> &dyn Clock {
+    pub(crate) fn clock(&self) -> &dyn Clock {
         &*self.clock
     }
 

@@ -7,6 +7,7 @@ use amps_proto::{Bookmark, Field, Message, SessionError};
 
 use crate::amps::LogonFailure;
 use crate::partitions::PartitionError;
+use crate::scan::ScanError;
 
 const HOW_TO_RESET: &str = "stop the connector (PUT /connectors/NAME/stop), reset its offsets \
                             (DELETE /connectors/NAME/offsets) and resume it";
@@ -60,6 +61,15 @@ pub enum SourceError {
 impl From<LogonFailure> for SourceError {
     fn from(LogonFailure { server, cause }: LogonFailure) -> Self {
         Self::Logon { server, cause }
+    }
+}
+
+impl From<ScanError> for SourceError {
+    fn from(error: ScanError) -> Self {
+        match error {
+            ScanError::Partitions(error) => error.into(),
+            ScanError::Unreadable(why) => Self::Unreadable(why),
+        }
     }
 }
 

@@ -23,10 +23,13 @@ pub struct TaskStatus {
     pub server: Option<String>,
     /// The last thing that went wrong, even if it has since recovered.
     pub last_error: Option<String>,
-    /// When the last message arrived, in milliseconds since the Unix epoch.
+    /// When the last message arrived or left, in milliseconds since the Unix epoch.
     pub last_message_ms: Option<i64>,
     /// What it promises.
     pub guarantee: Guarantee,
+    /// What weakens that promise or holds the task up, in a Kafka cluster that it writes to or reads.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// Where another client could take over a bookmark subscription, as of the last checkpoint.
     pub bookmark: Option<String>,
     /// Totals since the connector was started.
@@ -70,7 +73,7 @@ named_enum! {
         Recovering = "recovering",
         /// It is connecting, logging on or subscribing.
         Connecting = "connecting",
-        /// It is subscribed.
+        /// It is subscribed, or for a sink logged on.
         Connected = "connected",
         /// It has no connection. If it is running, it will try again shortly.
         Disconnected = "disconnected",
@@ -80,7 +83,7 @@ named_enum! {
 }
 
 named_enum! {
-    /// How often a message becomes a record.
+    /// How often a message becomes a record, or a record a message.
     Guarantee {
         /// Once, through crashes, reconnects and failovers.
         ExactlyOnce = "exactly_once",
@@ -101,11 +104,11 @@ named_enum! {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Counters {
-    /// Messages that were made into records.
+    /// Messages that were made into records, or records that were sent to AMPS.
     pub messages: u64,
     /// The bytes of their bodies.
     pub bytes: u64,
-    /// Messages that were dropped because they are already stored.
+    /// Messages that were dropped, by a source or by AMPS, because they are already stored.
     pub duplicates: u64,
     /// Messages that `cmdTypeFilter` dropped.
     pub filtered: u64,
@@ -113,11 +116,15 @@ pub struct Counters {
     pub skipped: u64,
     /// Those of them that went to the dead-letter topic.
     pub dead_letters: u64,
-    /// Records with a null value, for an `oof` or for a key that a snapshot lacked.
+    /// Records with a null value. A source writes them for an `oof` or for a key that a snapshot
+    /// lacked, and a sink skips them.
     pub tombstones: u64,
     /// Times when messages may have been missed.
     pub possible_gaps: u64,
-    /// Subscriptions that AMPS accepted.
+    /// Publishes that a sink sent again because their answer was lost, and whose numbers AMPS had
+    /// passed. Had AMPS refused one the first time only, nobody would know.
+    pub in_doubt: u64,
+    /// Subscriptions that AMPS accepted, or a sink's logons.
     pub connections: u64,
 }
 
@@ -131,6 +138,7 @@ impl AddAssign for Counters {
         self.dead_letters += more.dead_letters;
         self.tombstones += more.tombstones;
         self.possible_gaps += more.possible_gaps;
+        self.in_doubt += more.in_doubt;
         self.connections += more.connections;
     }
 }
@@ -158,6 +166,7 @@ impl Report {
             last_error: None,
             last_message_ms: None,
             guarantee,
+            warnings: Vec::new(),
             bookmark: None,
             counters: Counters::default(),
         };
@@ -182,8 +191,13 @@ impl Report {
         self.update(|status| status.connection = state);
     }
 
-    pub(crate) fn subscribed(&self, server: &str) {
-        tracing::info!("{}: subscribed at {server}", self.label);
+    /// Something that belongs in the log, and is no fault.
+    pub(crate) fn note(&self, what: impl fmt::Display) {
+        tracing::info!("{}: {what}", self.label);
+    }
+
+    pub(crate) fn connected(&self, how: impl fmt::Display) {
+        self.note(how);
         self.logged.lock().clear();
         self.update(|status| {
             status.connection = ConnectionState::Connected;
@@ -201,12 +215,14 @@ impl Report {
     }
 
     pub(crate) fn possible_gap(&self, why: impl fmt::Display) {
-        let what = format!("possible gap: {why}");
+        self.warn(format_args!("possible gap: {why}"));
+        self.update(|status| status.counters.possible_gaps += 1);
+    }
+
+    /// Something went wrong that is worth a line each time.
+    pub(crate) fn warn(&self, what: impl fmt::Display) {
         tracing::warn!("{}: {what}", self.label);
-        self.update(|status| {
-            status.counters.possible_gaps += 1;
-            status.last_error = Some(what);
-        });
+        self.update(|status| status.last_error = Some(what.to_string()));
     }
 
     pub(crate) fn ended(&self, failure: Option<String>) {

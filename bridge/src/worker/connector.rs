@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::config::{Checked, Problems, Settings, TargetState};
-use crate::source::{Context, Source, TaskState, TaskStatus};
+use super::tasks::Tasks;
+use crate::config::{Checked, Direction, Problems, Settings, TargetState};
+use crate::source::{Context, TaskState, TaskStatus};
 
 /// The state of a connector or a task, by Kafka Connect's names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -31,13 +32,17 @@ pub enum State {
 pub struct ConnectorView {
     /// Its settings as written.
     pub settings: Settings,
+    /// Which way its messages flow.
+    pub direction: Direction,
+    /// The consumer group of a sink.
+    pub group: Option<String>,
     /// Its state. A failed task leaves it running.
     pub state: State,
     /// What is wrong with its settings.
     pub trace: Option<String>,
     /// Its tasks in order. A stopped connector has none.
     pub tasks: Vec<TaskView>,
-    /// The topics that it has written to since the process started.
+    /// The topics that it has written to, or read, since the process started.
     pub topics: BTreeSet<String>,
 }
 
@@ -61,7 +66,7 @@ pub(super) struct Connector {
     /// An error only if settings that were once good have gone bad, say with a secret's file gone.
     pub(super) checked: Result<Arc<Checked>, Problems>,
     /// Its tasks. A paused connector keeps them, stopped, for their status.
-    pub(super) source: Option<Arc<Source>>,
+    pub(super) tasks: Option<Arc<Tasks>>,
     /// The topics of tasks that are gone.
     pub(super) earlier_topics: BTreeSet<String>,
 }
@@ -74,7 +79,7 @@ impl Connector {
         is_stored: bool,
     ) -> Self {
         let (settings, checked) = (Arc::new(settings), checked.map(Arc::new));
-        Self { settings, is_stored, target, checked, source: None, earlier_topics: BTreeSet::new() }
+        Self { settings, is_stored, target, checked, tasks: None, earlier_topics: BTreeSet::new() }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -96,7 +101,7 @@ impl Connector {
         match &self.checked {
             Ok(checked) if self.target == TargetState::Running => {
                 tracing::info!("connector {}: starting", self.name());
-                self.source = Some(Arc::new(Source::start(checked.source.clone(), context)));
+                self.tasks = Some(Arc::new(Tasks::start(checked.config.clone(), context)));
             }
             Ok(_) => {
                 tracing::info!("connector {}: paused or stopped, until it is resumed", self.name())
@@ -110,14 +115,14 @@ impl Connector {
     }
 
     pub(super) async fn stop(&self) {
-        if let Some(source) = self.source.as_ref().filter(|_| self.is_running()) {
-            source.stop().await;
+        if let Some(tasks) = self.tasks.as_ref().filter(|_| self.is_running()) {
+            tasks.stop().await;
             tracing::info!("connector {}: stopped", self.name());
         }
     }
 
     pub(super) fn forget_tasks(&mut self) {
-        self.earlier_topics.extend(self.source.take().iter().flat_map(|source| source.topics()));
+        self.earlier_topics.extend(self.tasks.take().iter().flat_map(|tasks| tasks.topics()));
     }
 
     pub(super) fn log_warnings(&self) {
@@ -142,14 +147,17 @@ impl Connector {
             state: if status.state == TaskState::Failed { State::Failed } else { state },
             status,
         };
-        let source = self.source.iter();
+        let (tasks, config) = (self.tasks.iter(), self.checked.as_ref().ok().map(|it| &it.config));
+        let direction = config.map(|it| it.direction()).or(self.settings.direction());
         ConnectorView {
             settings: Settings::clone(&self.settings),
+            direction: direction.unwrap_or(Direction::Source),
+            group: config.and_then(|it| Some(it.sink()?.group.clone())),
             state,
             trace: self.checked.as_ref().err().map(ToString::to_string),
-            tasks: source.clone().flat_map(|source| source.status()).map(task).collect(),
-            topics: source
-                .flat_map(|source| source.topics())
+            tasks: tasks.clone().flat_map(|tasks| tasks.status()).map(task).collect(),
+            topics: tasks
+                .flat_map(|tasks| tasks.topics())
                 .chain(self.earlier_topics.iter().cloned())
                 .collect(),
         }

@@ -1,6 +1,7 @@
 //! Why a worker refuses a call.
 
 use crate::config::Problems;
+use crate::sink::SinkError;
 use crate::source::SourceError;
 
 /// Why a call on a [`Worker`](super::Worker) failed. Unless it says otherwise, nothing changed.
@@ -28,6 +29,12 @@ pub enum WorkerError {
     /// Offsets could not be read or changed.
     #[error(transparent)]
     Offsets(#[from] SourceError),
+    /// A sink's offsets could not be read or changed.
+    #[error(transparent)]
+    SinkOffsets(#[from] SinkError),
+    /// The offsets are a source's and the connector is a sink, or the other way round.
+    #[error("the connector {0:?} has the other kind of offsets")]
+    OtherDirection(String),
     /// The connectors that were made over REST could not be read or written.
     #[error("{0}")]
     Storage(String),

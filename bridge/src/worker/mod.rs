@@ -7,9 +7,11 @@ mod connector;
 mod error;
 mod roster;
 mod store;
+mod tasks;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -19,7 +21,9 @@ pub use connector::{ConnectorView, State, TaskView};
 pub use error::WorkerError;
 pub use store::{Store, StoreReply};
 
-use crate::config::{Checked, Environment, Problems, Settings, TargetState};
+use crate::config::{Checked, ConnectorConfig, Environment, Problems, Settings, TargetState};
+use crate::partitions::PartitionId;
+use crate::sink;
 use crate::source::{Context, TaskOffset};
 use connector::Connector;
 use roster::Roster;
@@ -167,7 +171,7 @@ impl Worker {
         self.change(|roster| async move { roster.delete(&name).await }).await
     }
 
-    /// Empties the list of topics that a connector has written to, if there is such a connector.
+    /// Empties the list of topics that a connector has used, if there is such a connector.
     pub async fn reset_topics(&self, name: &str) -> Result<(), WorkerError> {
         let name = name.to_owned();
         self.change(|roster| async move {
@@ -177,13 +181,39 @@ impl Worker {
         .await
     }
 
-    /// Where each task of a connector would resume.
+    /// Where each task of a source would resume.
     pub async fn offsets(&self, name: &str) -> Result<Vec<TaskOffset>, WorkerError> {
         let checked = self.roster.get(name)?.checked?;
-        Ok(self.roster.context.read_offsets(&checked.source).await?)
+        let config = checked.config.source().ok_or_else(|| other_direction(name))?;
+        Ok(self.roster.context.read_offsets(config).await?)
     }
 
-    /// Makes tasks of a stopped connector resume after a bookmark, or with `None` start afresh.
+    /// Where a sink would resume in each partition.
+    pub async fn sink_offsets(
+        &self,
+        name: &str,
+    ) -> Result<BTreeMap<PartitionId, i64>, WorkerError> {
+        let checked = self.roster.get(name)?.checked?;
+        let config = checked.config.sink().ok_or_else(|| other_direction(name))?;
+        Ok(sink::offsets::read(&self.roster.context, config).await?)
+    }
+
+    /// Makes a stopped sink go on from these offsets, or with `None` start a partition afresh.
+    pub async fn alter_sink_offsets(
+        &self,
+        name: &str,
+        offsets: Vec<(PartitionId, Option<i64>)>,
+    ) -> Result<(), WorkerError> {
+        let name = name.to_owned();
+        self.change(|roster| async move {
+            let checked = roster.stopped(&name)?;
+            let config = checked.config.sink().ok_or_else(|| other_direction(&name))?;
+            Ok(sink::offsets::alter(&roster.context, config, offsets).await?)
+        })
+        .await
+    }
+
+    /// Makes tasks of a stopped source resume after a bookmark, or with `None` start afresh.
     pub async fn alter_offsets(
         &self,
         name: &str,
@@ -191,16 +221,23 @@ impl Worker {
     ) -> Result<(), WorkerError> {
         let name = name.to_owned();
         self.change(|roster| async move {
-            Ok(roster.context.alter_offsets(&roster.stopped(&name)?.source, &offsets).await?)
+            let checked = roster.stopped(&name)?;
+            let config = checked.config.source().ok_or_else(|| other_direction(&name))?;
+            Ok(roster.context.alter_offsets(config, &offsets).await?)
         })
         .await
     }
 
-    /// Makes a stopped connector start afresh from its `bookmark`.
+    /// Makes a stopped connector start afresh.
     pub async fn reset_offsets(&self, name: &str) -> Result<(), WorkerError> {
         let name = name.to_owned();
         self.change(|roster| async move {
-            Ok(roster.context.reset_offsets(&roster.stopped(&name)?.source).await?)
+            match &roster.stopped(&name)?.config {
+                ConnectorConfig::Source(config) => Ok(roster.context.reset_offsets(config).await?),
+                ConnectorConfig::Sink(config) => {
+                    Ok(sink::offsets::reset(&roster.context, config).await?)
+                }
+            }
         })
         .await
     }
@@ -241,6 +278,10 @@ impl fmt::Debug for Worker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.roster.connectors.read().keys()).finish()
     }
+}
+
+fn other_direction(name: &str) -> WorkerError {
+    WorkerError::OtherDirection(name.to_owned())
 }
 
 /// The result of a task that nothing aborts, or its panic.

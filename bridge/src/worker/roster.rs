@@ -183,9 +183,9 @@ impl Roster {
     ) -> Result<(), WorkerError> {
         let checked = match self.check(&old.settings).await {
             Ok(checked) if old.has_values_of(&checked) => {
-                if let Some(source) = old.source.as_ref().filter(|_| old.is_running()) {
+                if let Some(running) = old.tasks.as_ref().filter(|_| old.is_running()) {
                     for &index in tasks {
-                        source.restart_task(index).await;
+                        running.restart_task(index).await;
                     }
                 }
                 return Ok(());
@@ -214,7 +214,7 @@ impl Roster {
     pub(super) fn reset_topics(&self, name: &str) {
         if let Some(connector) = self.connectors.write().get_mut(name) {
             connector.earlier_topics.clear();
-            connector.source.iter().for_each(|source| source.reset_topics());
+            connector.tasks.iter().for_each(|tasks| tasks.reset_topics());
         }
     }
 

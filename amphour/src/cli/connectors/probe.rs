@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use bridge::config::{Environment, Settings, SourceConfig};
-use bridge::probe::{Trace, probe};
+use bridge::probe::{Trace, probe, subject};
 
 use crate::cli::output::safe_lines;
 use crate::cli::{Failure, interrupted, runtime};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A source connector's file, which gives the servers, the topic and the filter
+    /// A connector's file, which gives the servers, the topic and the filter
     file: PathBuf,
 
     /// Save every frame's header here, without passwords or bodies, to go with a bug report
@@ -28,7 +28,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, environment: &Environment) -> Result<(), Failure> {
     let checked = Settings::read_file(&args.file).and_then(|settings| settings.check(environment));
-    let config = checked.map_err(Failure::usage)?.source;
+    let config = subject(checked.map_err(Failure::usage)?.config);
     let trace_file = args.trace.as_deref().map(create_trace_file).transpose()?;
 
     let mut trace = Trace::default();

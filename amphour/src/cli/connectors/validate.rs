@@ -3,8 +3,10 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use amps_proto::Uri;
 use bridge::config::{
-    BookmarkStore, Environment, Settings, SourceConfig, Subscription, check_files,
+    BookmarkStore, ConnectorConfig, Environment, Settings, SinkConfig, SourceConfig, Subscription,
+    Topics, check_files,
 };
 
 use crate::cli::Failure;
@@ -22,7 +24,7 @@ pub(super) fn validate(files: &[PathBuf], environment: &Environment) -> Result<(
             let _ = writeln!(err, "{}", safe_lines(problems));
         }
         if let Ok(checked) = outcome {
-            let _ = say(format_args!("{}: ok: {}", file.display(), summary(&checked.source)));
+            let _ = say(format_args!("{}: ok: {}", file.display(), summary(&checked.config)));
             valid.push(file);
         }
     }
@@ -41,7 +43,38 @@ pub(super) fn validate(files: &[PathBuf], environment: &Environment) -> Result<(
 }
 
 /// What the file asks for, in words, so that a key that was left out shows.
-fn summary(config: &SourceConfig) -> String {
+fn summary(config: &ConnectorConfig) -> String {
+    let (what, tasks) = match config {
+        ConnectorConfig::Source(config) => (source_summary(config), config.tasks),
+        ConnectorConfig::Sink(config) => (sink_summary(config), config.tasks),
+    };
+    if tasks == 1 { what } else { format!("{what}, in {tasks} tasks") }
+}
+
+fn servers(uris: &[Uri]) -> String {
+    uris.iter().map(Uri::address).collect::<Vec<_>>().join(" or ")
+}
+
+fn sink_summary(config: &SinkConfig) -> String {
+    let (from, to) = match &config.topics {
+        Topics::Named(names) => {
+            let mut targets: Vec<_> =
+                names.iter().map(|it| format!("{:?}", config.route(it))).collect();
+            targets.dedup();
+            (names.join(", "), targets.join(", "))
+        }
+        Topics::Matching(pattern, _) => {
+            let to = match config.use_topic_header {
+                true => "topics named after them".to_owned(),
+                false => format!("{:?}", config.amps_topic),
+            };
+            (format!("the topics that match {pattern:?}"), to)
+        }
+    };
+    format!("{:?} publishes {from} to {to} at {}", config.name, servers(&config.uris))
+}
+
+fn source_summary(config: &SourceConfig) -> String {
     let how = match &config.subscription {
         Subscription::Bookmark(bookmark) if bookmark.store == BookmarkStore::Memory => {
             "from a bookmark that a restart forgets"
@@ -51,13 +84,5 @@ fn summary(config: &SourceConfig) -> String {
         Subscription::Plain if config.command.has_snapshot() => "from a snapshot",
         Subscription::Plain => "only while connected",
     };
-    let servers: Vec<_> = config.uris.iter().map(|uri| uri.address()).collect();
-    let tasks =
-        if config.tasks == 1 { String::new() } else { format!(", in {} tasks", config.tasks) };
-    format!(
-        "{:?} reads {:?} at {} {how}{tasks}",
-        config.name,
-        config.amps_topic,
-        servers.join(" or ")
-    )
+    format!("{:?} reads {:?} at {} {how}", config.name, config.amps_topic, servers(&config.uris))
 }

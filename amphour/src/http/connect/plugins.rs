@@ -3,8 +3,8 @@
 use axum::Json;
 use axum::extract::Path;
 use bridge::config::{
-    Absent, CONVERTER_CLASSES, Key, Kind, Problem, ROUTER_CLASS, ROUTER_KEYS, SOURCE_CLASS,
-    SOURCE_KEYS, names_class,
+    Absent, CONVERTER_CLASSES, Direction, Key, Kind, Problem, ROUTER_CLASS, ROUTER_KEYS,
+    SINK_CLASS, SINK_KEYS, SOURCE_CLASS, SOURCE_KEYS, names_class,
 };
 use serde_json::{Value, json};
 
@@ -14,14 +14,19 @@ use crate::http::request::{JsonBody, Parameters, flag};
 /// Each plugin's class, type and keys, connectors first.
 fn plugins() -> impl Iterator<Item = (&'static str, &'static str, &'static [&'static Key])> {
     let converters = CONVERTER_CLASSES.iter().map(|&class| (class, "converter", &[][..]));
-    [(SOURCE_CLASS, "source", SOURCE_KEYS), (ROUTER_CLASS, "transformation", ROUTER_KEYS)]
-        .into_iter()
-        .chain(converters)
+    [
+        (SOURCE_CLASS, "source", SOURCE_KEYS),
+        (SINK_CLASS, "sink", SINK_KEYS),
+        (ROUTER_CLASS, "transformation", ROUTER_KEYS),
+    ]
+    .into_iter()
+    .chain(converters)
 }
 
 pub(super) async fn list(parameters: Parameters) -> Json<Value> {
     let connectors_only = flag(&parameters, "connectorsOnly").unwrap_or(true);
-    let listed = plugins().filter(|&(_, kind, _)| kind == "source" || !connectors_only);
+    let listed =
+        plugins().filter(|&(_, kind, _)| matches!(kind, "source" | "sink") || !connectors_only);
     Json(
         listed
             .map(|(class, kind, _)| json!({ "class": class, "type": kind, "version": VERSION }))
@@ -39,13 +44,22 @@ pub(super) async fn config(Path(given): Path<String>) -> Reply {
 pub(super) async fn validate(api: State, Path(given): Path<String>, body: JsonBody) -> Reply {
     let settings = body.settings()?;
     let shown = settings.redacted();
-    for class in [Some(&given), shown.get("connector.class")].into_iter().flatten() {
-        if !names_class(class.trim(), SOURCE_CLASS) {
-            return Err(ApiError::bad_request(format!(
-                "{class} is not built in; the one connector is {SOURCE_CLASS}"
-            )));
-        }
+    let direction_of = |class: &str| {
+        Direction::of_class(class).ok_or_else(|| {
+            ApiError::bad_request(format!(
+                "{class} is not built in; the connectors are {SOURCE_CLASS} and {SINK_CLASS}"
+            ))
+        })
+    };
+    let direction = direction_of(&given)?;
+    if let Some(class) = shown.get("connector.class")
+        && direction_of(class)? != direction
+    {
+        return Err(ApiError::bad_request(format!(
+            "Included connector type {class} does not match request type {given}"
+        )));
     }
+    let keys = direction.keys();
     let problems = api.worker.validate(settings).await;
     // Connect's reply has no place for a problem of the whole config.
     let key_of = |problem: &Problem| problem.key.clone().unwrap_or_else(|| "name".to_owned());
@@ -67,20 +81,20 @@ pub(super) async fn validate(api: State, Path(given): Path<String>, body: JsonBo
         json!({ "definition": definition, "value": value })
     };
 
-    let mut configs: Vec<Value> = (SOURCE_KEYS.iter())
-        .map(|key| entry(key.name, definition(key, SOURCE_KEYS), default_of(key), choices_of(key)))
+    let mut configs: Vec<Value> = (keys.iter())
+        .map(|key| entry(key.name, definition(key, keys), default_of(key), choices_of(key)))
         .collect();
     let mut others: Vec<String> = problems.iter().map(key_of).collect();
-    others.retain(|name| SOURCE_KEYS.iter().all(|key| key.name != name));
+    others.retain(|name| keys.iter().all(|key| key.name != name));
     others.sort();
     others.dedup();
     configs.extend(others.iter().map(|name| entry(name, plain_definition(name), None, &[])));
 
-    let mut groups: Vec<_> = SOURCE_KEYS.iter().map(|key| key.group).collect();
+    let mut groups: Vec<_> = keys.iter().map(|key| key.group).collect();
     groups.dedup();
     let error_count = problems.errors().count();
     Ok(Json(
-        json!({ "name": SOURCE_CLASS, "error_count": error_count, "groups": groups, "configs": configs }),
+        json!({ "name": direction.class(), "error_count": error_count, "groups": groups, "configs": configs }),
     ))
 }
 
@@ -110,6 +124,7 @@ fn definition(key: &Key, table: &[&Key]) -> Value {
     let mut definition = plain_definition(key.name);
     definition["type"] = json!(match key.kind {
         Kind::List => "LIST",
+        Kind::Secret => "PASSWORD",
         Kind::Flag => "BOOLEAN",
         Kind::Number(_, max) if max > i32::MAX.into() => "LONG",
         Kind::Number(..) => "INT",

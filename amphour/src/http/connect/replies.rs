@@ -7,7 +7,7 @@ use super::VERSION;
 
 pub(super) fn info(connector: &ConnectorView) -> Value {
     let tasks: Vec<_> = connector.tasks.iter().map(|task| task_id(connector, task)).collect();
-    json!({ "name": connector.settings.name(), "config": connector.settings.redacted(), "tasks": tasks, "type": "source" })
+    json!({ "name": connector.settings.name(), "config": connector.settings.redacted(), "tasks": tasks, "type": connector.direction })
 }
 
 pub(super) fn tasks(connector: &ConnectorView) -> Value {
@@ -26,7 +26,7 @@ fn task_id(connector: &ConnectorView, task: &TaskView) -> Value {
 pub(super) fn status(connector: &ConnectorView, worker_id: &str) -> Value {
     let own = on_worker(json!({ "state": connector.state, "trace": connector.trace }), worker_id);
     let tasks: Vec<_> = connector.tasks.iter().map(|task| task_status(task, worker_id)).collect();
-    json!({ "name": connector.settings.name(), "connector": own, "tasks": tasks, "type": "source" })
+    json!({ "name": connector.settings.name(), "connector": own, "tasks": tasks, "type": connector.direction })
 }
 
 /// Connect's fields, and beside them all that the task says of itself.

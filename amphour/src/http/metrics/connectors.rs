@@ -10,8 +10,10 @@ use super::page::{Labels, Page, label};
 /// A name, its help, and where its value is.
 type Counter = (&'static str, &'static str, fn(&Counters) -> u64);
 
-const COUNTERS: [Counter; 9] = [
-    ("amphour_task_messages_total", "AMPS messages made into records.", |c| c.messages),
+const COUNTERS: [Counter; 10] = [
+    ("amphour_task_messages_total", "Messages made into records, or records sent to AMPS.", |c| {
+        c.messages
+    }),
     ("amphour_task_bytes_total", "Bytes of their bodies.", |c| c.bytes),
     ("amphour_task_duplicates_total", "Messages dropped as already stored.", |c| c.duplicates),
     ("amphour_task_possible_gaps_total", "Times when messages may have been missed.", |c| {
@@ -24,8 +26,19 @@ const COUNTERS: [Counter; 9] = [
     ("amphour_task_dead_letters_total", "Those that went to the dead-letter topic.", |c| {
         c.dead_letters
     }),
-    ("amphour_task_tombstones_total", "Records written with a null value.", |c| c.tombstones),
-    ("amphour_task_subscriptions_total", "Subscriptions that AMPS accepted.", |c| c.connections),
+    (
+        "amphour_task_tombstones_total",
+        "Records with a null value: written by a source, skipped by a sink.",
+        |c| c.tombstones,
+    ),
+    ("amphour_task_in_doubt_total", "Publishes sent again because their answer was lost.", |c| {
+        c.in_doubt
+    }),
+    (
+        "amphour_task_subscriptions_total",
+        "Subscriptions, or a sink's logons, that AMPS accepted.",
+        |c| c.connections,
+    ),
 ];
 
 pub(super) fn write(page: &mut Page<'_>, connectors: &[ConnectorView], now_ms: i64) -> fmt::Result {
@@ -59,14 +72,14 @@ pub(super) fn write(page: &mut Page<'_>, connectors: &[ConnectorView], now_ms: i
     )?;
     page.gauge(
         "amphour_task_connected",
-        "1 while the task is subscribed to AMPS, and otherwise 0.",
+        "1 while the task is subscribed or publishing to AMPS, and otherwise 0.",
         tasks().map(|(labels, task)| {
             (labels, u32::from(task.status.connection == ConnectionState::Connected))
         }),
     )?;
     page.gauge(
         "amphour_task_last_message_age_seconds",
-        "The time since the task's last message arrived.",
+        "The time since the task's last message arrived or left.",
         tasks().filter_map(|(labels, task)| {
             Some((labels, (now_ms - task.status.last_message_ms?).max(0) as f64 / 1000.0))
         }),

@@ -1,6 +1,7 @@
 //! Connectors and their tasks. Settings come only from `redacted`, as in the REST API.
 
 use axum::Json;
+use bridge::config::Direction;
 use bridge::source::{ConnectionState, Counters};
 use bridge::worker::{self, ConnectorView, TaskView};
 use serde::{Deserialize, Serialize};
@@ -94,11 +95,19 @@ pub(super) fn row(connector: &ConnectorView) -> Value {
     let worst = troubled.min_by_key(|task| Health::of_task(task));
     let last_error =
         connector.trace.as_deref().or(worst.and_then(|task| task.status.last_error.as_deref()));
+    let settings = connector.settings.redacted();
+    let is_named_by_record = connector.direction == Direction::Sink
+        && !settings
+            .get("useTopicHeader")
+            .is_some_and(|it| it.trim().eq_ignore_ascii_case("false"));
+    let amps_topic = settings.get("ampsTopic").filter(|_| !is_named_by_record);
     json!({
         "name": connector.settings.name(),
+        "type": connector.direction,
+        "group": connector.group,
         "state": connector.state,
         "health": Health::of(connector),
-        "source": connector.settings.redacted().get("ampsTopic").map(|topic| clipped(topic)),
+        "amps_topic": amps_topic.map(|topic| clipped(topic)),
         "topics": Window::first(TOPICS_NAMED).of(&connector.topics),
         "guarantee": statuses().next().map(|status| status.guarantee),
         "last_error": last_error.map(clipped),

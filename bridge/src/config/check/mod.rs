@@ -1,6 +1,7 @@
-//! From settings as written to a [`SourceConfig`], or to everything that is wrong with them.
+//! From settings as written to a [`ConnectorConfig`], or to everything that is wrong with them.
 
 mod records;
+mod sink;
 mod subscription;
 mod unused;
 
@@ -13,7 +14,10 @@ use amps_proto::Uri;
 
 use super::file::{MAX_KEYS, too_many_keys};
 use super::reader::Reader;
-use super::{Problems, Providers, Settings, SourceConfig, keys, secrets, tls};
+use super::{
+    ConnectorConfig, Direction, Problem, Problems, Providers, Settings, SourceConfig, keys,
+    secrets, tls,
+};
 
 /// What connector settings are checked against.
 #[derive(Debug, Clone)]
@@ -49,7 +53,7 @@ pub struct Checked {
     /// The settings as written.
     pub settings: Settings,
     /// What they mean.
-    pub source: SourceConfig,
+    pub config: ConnectorConfig,
     /// What their author should know.
     pub warnings: Problems,
     resolved: BTreeMap<String, String>,
@@ -75,13 +79,12 @@ impl Settings {
             return Err(Problems::new(self.file(), vec![too_many_keys()]));
         }
         let mut reader = Reader::new(self, &environment.providers);
-        // The other keys of another kind of connector would only bury the one error that matters.
-        let source = is_source(&mut reader).then(|| source(&mut reader, environment));
+        let config = connector(&mut reader, environment);
         let problems = Problems::new(self.file(), reader.problems);
-        match source {
-            Some(source) if problems.errors().next().is_none() => Ok(Checked {
+        match config {
+            Some(config) if problems.errors().next().is_none() => Ok(Checked {
                 settings: self.clone(),
-                source,
+                config,
                 warnings: problems,
                 resolved: reader.values,
             }),
@@ -98,29 +101,44 @@ impl SourceConfig {
     ) -> Result<Self, Problems> {
         let mut settings = Settings::from_pairs(pairs);
         settings.fill_from(&Settings::from_pairs([(keys::CLASS.name, keys::SOURCE_CLASS)]));
-        Ok(settings.check(&Environment::new(bookmark_dir))?.source)
+        match settings.check(&Environment::new(bookmark_dir))?.config {
+            ConnectorConfig::Source(config) => Ok(*config),
+            ConnectorConfig::Sink(_) => {
+                let problem = Problem::error(None, Some(keys::CLASS.name), "must be a source's");
+                Err(Problems::new(None, vec![problem]))
+            }
+        }
     }
 }
 
-/// A missing class is an error too, but says nothing against checking the rest.
-fn is_source(reader: &mut Reader) -> bool {
-    let given = reader.take(keys::CLASS.name);
-    if given.as_ref().is_some_and(|class| keys::names_class(class, keys::SINK_CLASS)) {
-        reader.fail(
-            keys::CLASS.name,
-            "the AMPS sink is not supported yet; keep running it in Kafka Connect",
-        );
-    }
-    reader.choice(keys::CLASS).is_some() || given.is_none()
-}
-
-fn source(reader: &mut Reader, environment: &Environment) -> SourceConfig {
-    // Whichever of these is chosen, the records are the same.
+/// `None` for another class, whose keys would only bury the one error that matters. A missing class
+/// is an error too, but says nothing against checking the rest.
+fn connector(reader: &mut Reader, environment: &Environment) -> Option<ConnectorConfig> {
+    let direction = match reader.choice(keys::CLASS) {
+        Some(class) => Direction::of_class(class)?,
+        None if reader.take(keys::CLASS.name).is_some() => return None,
+        None if reader.is_given(keys::sink::TOPICS)
+            || reader.is_given(keys::sink::TOPICS_REGEX) =>
+        {
+            Direction::Sink
+        }
+        None => Direction::Source,
+    };
+    // Whichever of these is chosen, the bytes are the same.
     for key in
         [keys::CLIENT_FACTORY, keys::KEY_CONVERTER, keys::VALUE_CONVERTER, keys::HEADER_CONVERTER]
     {
         reader.choice(key);
     }
+    let config = match direction {
+        Direction::Source => ConnectorConfig::Source(source(reader, environment).into()),
+        Direction::Sink => ConnectorConfig::Sink(sink::read(reader).into()),
+    };
+    unused::report(reader, direction);
+    Some(config)
+}
+
+fn source(reader: &mut Reader, environment: &Environment) -> SourceConfig {
     let uris = uris(reader);
     let command = subscription::command(reader);
     let (tasks, task_filter_template) = subscription::tasks(reader);
@@ -153,7 +171,6 @@ fn source(reader: &mut Reader, environment: &Environment) -> SourceConfig {
         uris,
     };
     records::warn_of_illegal_topic(reader, &config);
-    unused::report(reader);
     config
 }
 

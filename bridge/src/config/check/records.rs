@@ -248,7 +248,7 @@ pub(super) fn warn_of_illegal_topic(reader: &mut Reader, config: &SourceConfig) 
     }
 }
 
-fn is_legal_topic(name: &str) -> bool {
+pub(super) fn is_legal_topic(name: &str) -> bool {
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     (1..=249).contains(&name.len()) && !matches!(name, "." | "..") && name.bytes().all(is_legal)
 }

@@ -1,7 +1,8 @@
 //! The keys that nothing has read. None is passed over in silence: one that would have changed
 //! the records or their safety is an error, and the others are warnings.
 
-use crate::config::keys::{self, ROUTER_KEYS, SOURCE_KEYS};
+use crate::config::Direction;
+use crate::config::keys::{self, ROUTER_KEYS};
 use crate::config::reader::{Reader, split_list};
 
 /// How Kafka Connect's own keys start.
@@ -23,12 +24,12 @@ const CONNECT_KEYS: &[&str] = &[
     "value.converter.",
 ];
 
-pub(super) fn report(reader: &mut Reader) {
+pub(super) fn report(reader: &mut Reader, direction: Direction) {
     for name in reader.unread() {
         let value = reader.take(name);
         match value.and_then(|value| refusal(name, &value)) {
             Some(message) => reader.fail(name, message),
-            None => reader.warn(name, warning(reader, name)),
+            None => reader.warn(name, warning(reader, name, direction)),
         }
     }
 }
@@ -46,15 +47,16 @@ fn refusal(name: &str, value: &str) -> Option<&'static str> {
     }
 }
 
-fn warning(reader: &Reader, name: &str) -> String {
+fn warning(reader: &Reader, name: &str, direction: Direction) -> String {
     if name
         .split_once(".override.")
         .is_some_and(|(client, _)| ["producer", "consumer", "admin"].contains(&client))
     {
-        return format!(
-            "has no effect, since no Kafka client is involved; only {} applies",
-            keys::COMPRESSION.name
-        );
+        let (group, reset) = (keys::sink::GROUP.name, keys::sink::OFFSET_RESET.name);
+        return match direction {
+            Direction::Source => format!("has no effect; only {} applies", keys::COMPRESSION.name),
+            Direction::Sink => format!("has no effect; only {group} and {reset} apply"),
+        };
     }
     if CONNECT_KEYS.iter().any(|start| name.starts_with(start)) {
         return "is a setting of Kafka Connect that has no effect here".to_owned();
@@ -69,7 +71,7 @@ fn warning(reader: &Reader, name: &str) -> String {
         let known = ROUTER_KEYS.iter().chain([&keys::TRANSFORM_TYPE]);
         return unknown(key, known.map(|key| key.name), &format!("transforms.{alias}."));
     }
-    unknown(name, SOURCE_KEYS.iter().map(|key| key.name), "")
+    unknown(name, direction.keys().iter().map(|key| key.name), "")
 }
 
 fn unknown<'k>(name: &str, known: impl Iterator<Item = &'k str>, prefix: &str) -> String {

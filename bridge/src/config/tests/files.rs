@@ -39,7 +39,7 @@ maxBatch=500
 
 fn meaning(files: &Files, name: &str, content: impl AsRef<[u8]>) -> String {
     let checked = load(&files.write(name, content));
-    format!("{:?} {}", checked.source, checked.warnings)
+    format!("{:?} {}", checked.config, checked.warnings)
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn file_means_the_same_however_it_was_saved() {
 #[test]
 fn quotes_round_a_properties_value_stay_as_in_java_with_a_warning() {
     let checked = load(&Files::new().connector("c", &[("key", "\"all\"")]));
-    assert_eq!(checked.source.key, RecordKey::Fixed("\"all\"".to_owned()));
+    assert_eq!(source_of(&checked).key, RecordKey::Fixed("\"all\"".to_owned()));
     assert!(checked.warnings.to_string().contains("c:6: warning: key: keeps its quotes"));
 }
 
@@ -198,7 +198,7 @@ proptest! {
 
     #[test]
     fn any_value_of_any_key_is_read_or_refused_with_an_error(
-        key in prop::sample::select(SOURCE_KEYS),
+        key in prop::sample::select([SOURCE_KEYS, SINK_KEYS].concat()),
         value in "([-0-9a-z/|,.:@%$é\\[\\]{}]|\\$\\{env:|tcp://|%d){0,12}",
     ) {
         prop_assert!(settings(&[(key.name, &value)]).redacted().contains_key(key.name));

@@ -118,7 +118,7 @@ fn only_a_file_may_put_its_bookmark_log_elsewhere() {
         ("/data/bookmarks", "/data/bookmarks"),
     ] {
         let changes = [&LOGGED[..], &[("bookmarkLog", written)]].concat();
-        assert_eq!(log_of(load(&files.connector("c", &changes)).source).path, Path::new(path));
+        assert_eq!(log_of(source_of(&load(&files.connector("c", &changes)))).path, Path::new(path));
         assert!(
             check(&changes).unwrap_err().to_string().contains("only a file on the command line"),
             "{written}"

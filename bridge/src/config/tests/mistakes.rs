@@ -121,8 +121,6 @@ fn java_class_that_is_not_built_in_is_never_ignored() {
 
 #[test]
 fn what_is_not_supported_says_so() {
-    let sink = [("connector.class", "com.crankuptheamps.kafka.AMPSKafkaSink"), ("topics", "a")];
-    assert_error(&sink, "connector.class", &["sink is not supported"]);
     let groups = "topic.creation.groups";
     assert_error(&[(groups, "compacted")], groups, &["not supported"]);
     assert_error(&[("key.converter.encoding", "UTF-16")], "key.converter.encoding", &["UTF-8"]);
@@ -215,7 +213,7 @@ fn no_message_shows_a_password_or_drives_the_terminal() {
         assert!(!shown.contains("hunter2") && !shown.contains('\u{1b}'), "{shown}");
     }
     let checked = check(&[("uri", "tcp://user:hunter2@amps:1/amps/json")]).unwrap();
-    assert!(!format!("{checked:?} {:?}", checked.source).contains("hunter2"));
+    assert!(!format!("{checked:?} {:?}", checked.config).contains("hunter2"));
 }
 
 #[test]

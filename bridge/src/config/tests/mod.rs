@@ -2,6 +2,7 @@ mod files;
 mod meanings;
 mod mistakes;
 mod placeholders;
+mod sink;
 mod tls;
 
 use std::path::{Path, PathBuf};
@@ -35,7 +36,12 @@ fn check(changes: &[(&str, &str)]) -> Result<Checked, Problems> {
 fn config(changes: &[(&str, &str)]) -> SourceConfig {
     let checked = check(changes).unwrap();
     assert_eq!(checked.warnings.to_string(), "");
-    checked.source
+    source_of(&checked)
+}
+
+#[track_caller]
+fn source_of(checked: &Checked) -> SourceConfig {
+    checked.config.source().unwrap().clone()
 }
 
 /// A directory to write connector files into.
@@ -82,31 +88,41 @@ fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-#[test]
-fn manual_has_a_row_with_the_default_for_every_key_and_for_no_other() {
+/// The key and the default in each row under a heading of the manual, in order.
+fn documented_keys(heading: &str) -> Vec<(String, String)> {
     let manual = std::fs::read_to_string(repository("docs/connectors.md")).unwrap();
-    let reference = manual.split("\n## ").find(|section| section.starts_with("Keys\n")).unwrap();
+    let reference = manual.split("\n## ").find(|it| it.lines().next() == Some(heading)).unwrap();
     let cells = |row: &str| {
         let mut cells = row
             .split('|')
             .map(|cell| cell.trim().trim_end_matches(" †").trim_matches('`').to_owned());
         (cells.nth(1).unwrap(), cells.next().unwrap())
     };
-    let mut documented: Vec<_> =
+    let mut rows: Vec<_> =
         reference.lines().filter(|line| line.starts_with("| `")).map(cells).collect();
-    let default = |key: &Key| match key.absent {
+    rows.sort();
+    rows
+}
+
+fn default_in_manual(key: &Key) -> String {
+    match key.absent {
         Absent::Required => "required".to_owned(),
         Absent::Unset => String::new(),
         Absent::Means(value) => keys::simple_name(value).to_owned(),
-    };
+    }
+}
+
+#[test]
+fn manual_has_a_row_with_the_default_for_every_key_and_for_no_other() {
     let mut expected: Vec<_> =
-        SOURCE_KEYS.iter().map(|key| (key.name.to_owned(), default(key))).collect();
+        SOURCE_KEYS.iter().map(|key| (key.name.to_owned(), default_in_manual(key))).collect();
     let of_router = ROUTER_KEYS.iter().chain([&keys::TRANSFORM_TYPE]);
-    expected.extend(of_router.map(|key| (format!("transforms.NAME.{}", key.name), default(key))));
+    expected.extend(
+        of_router.map(|key| (format!("transforms.NAME.{}", key.name), default_in_manual(key))),
+    );
     expected.push(("topic.creation.default.SETTING".to_owned(), String::new()));
-    documented.sort();
     expected.sort();
-    assert_eq!(documented, expected);
+    assert_eq!(documented_keys("Keys"), expected);
 }
 
 #[test]

@@ -11,7 +11,7 @@ fn over_rest(providers: &[(&str, &str)], changes: &[(&str, &str)]) -> Result<Sou
     environment.providers = Providers::from_settings(providers.iter().copied()).unwrap();
     settings(changes)
         .check(&environment)
-        .map(|checked| checked.source)
+        .map(|checked| source_of(&checked))
         .map_err(|problems| problems.to_string())
 }
 
@@ -20,7 +20,7 @@ fn placeholders_of_a_file_are_resolved_but_shown_as_written() {
     let files = Files::new();
     let uri = format!("tcp://${{env:CARGO_PKG_NAME}}:{}@amps:1/amps/json", secret(&files, "pw"));
     let checked = load(&files.connector("c", &[("uri", &uri)]));
-    let resolved = &checked.source.uris[0];
+    let resolved = &source_of(&checked).uris[0];
     assert_eq!(
         (resolved.user.as_deref(), resolved.password.as_ref().unwrap().expose()),
         (Some("bridge"), "hunter2")

@@ -3,13 +3,11 @@
 mod bookmark_log;
 mod checkpoint;
 mod positions_topic;
-mod scan;
 mod settle;
 mod stamp;
 mod store;
 
 pub(super) use checkpoint::{Checkpoint, Checkpoints, Share, Writing};
-pub use positions_topic::POSITIONS_TOPIC;
 pub(super) use settle::{read_mirror, settle, settle_all};
 pub(super) use stamp::{Owner, Stamp};
 pub(super) use store::{Memory, Store};

@@ -6,10 +6,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use parking_lot::Mutex;
 
-use super::scan::scan;
 use super::stamp::POSITION_HEADER;
 use super::{Checkpoint, Stamp, Store, Writing, positions_topic};
 use crate::partitions::{PartitionId, Partitions, Writer};
+use crate::scan::scan;
 use crate::source::ledger::Mirror;
 use crate::source::mode::Mode;
 use crate::source::{Context, SourceError};

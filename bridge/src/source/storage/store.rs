@@ -12,6 +12,7 @@ use super::bookmark_log::{self, BookmarkLog, Found};
 use super::{Checkpoint, Checkpoints, Stamp, positions_topic};
 use crate::config::{self, BookmarkStore, SourceConfig, Subscription};
 use crate::partitions::{PartitionId, Writer};
+use crate::positions;
 use crate::source::mode::Mode;
 use crate::source::{Context, SourceError};
 
@@ -52,7 +53,7 @@ impl Store {
             let (context, connector) = (context.clone(), config.name.clone());
             return Ok(Self { context, connector, memory, topic: None, log: None });
         }
-        let writer = positions_topic::take_over(context.partitions(), &config.name).await?;
+        let writer = positions::take_over(context.partitions(), &config.name).await?;
         let mut store = Self::in_topic(context, &config.name, Self::read(context, config).await?);
         store.topic = Some(Some(writer).into());
         store.log = log_of(config).map(|settings| {
@@ -198,7 +199,7 @@ impl Store {
             // After a failure the writer stays taken, and its successor's fence settles the doubt.
             let writer = match slot.take() {
                 Some(writer) => writer,
-                None => positions_topic::take_over(partitions, &self.connector).await?,
+                None => positions::take_over(partitions, &self.connector).await?,
             };
             let now_ms = self.context.clock().wall_ms();
             positions_topic::write(partitions, &*writer, &self.connector, &changes, now_ms).await?;

@@ -180,7 +180,7 @@ impl<'a> Subscriber<'a> {
                     Ledger::None | Ledger::Mirror(_) => {}
                 }
                 self.connection.is_subscribed = true;
-                self.report.subscribed(peer);
+                self.report.connected(format_args!("subscribed at {}", peer));
             }
             (Event::Completed { bookmark, .. }, Ledger::Replay(replay)) => {
                 bookmark.into_iter().for_each(|bookmark| replay.reached(bookmark));

@@ -95,7 +95,9 @@
  * @property {string} name
  * @property {string} state
  * @property {Health} health
- * @property {string | null} source
+ * @property {"source" | "sink"} type
+ * @property {string | null} group The consumer group of a sink.
+ * @property {string | null} amps_topic Null for a sink that publishes to topics named after its own.
  * @property {Slice<string>} topics
  * @property {string | null} guarantee
  * @property {string | null} last_error

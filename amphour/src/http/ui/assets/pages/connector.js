@@ -10,7 +10,7 @@ import { NONE, count, short } from "../format.js";
 import { ago } from "../pulse.js";
 import { rates } from "../series.js";
 import { pager, table } from "../table.js";
-import { card, empty, facts, figures, heading, muted, notice, topicLinks } from "../widgets.js";
+import { card, empty, facts, figures, heading, muted, nameLink, notice, topicLinks } from "../widgets.js";
 import { guaranteeName, healthBadge, pauseButton, sampleConnector } from "./connectors.js";
 
 /**
@@ -47,17 +47,19 @@ function lastError({ health, last_error }) {
 export async function connectorPage({ path: [, name], params: { skip } }) {
   /** @type {ConnectorReply} */
   const { connector, tasks, config } = await get(["connector"], { name, skip });
-  const { counters } = connector;
+  const { counters, group } = connector;
+  const isSink = connector.type === "sink";
+  const columns = TASK_COLUMNS.filter(({ title }) => !isSink || title !== "Position");
   sampleConnector(connector);
   const draw = () => [
     heading(name, {
       section: "Connectors",
       badges: healthBadge(connector),
-      actions: [h("span", null, muted("Writes to "), topicLinks(connector.topics)), pauseButton(connector)],
+      actions: [h("span", null, muted(isSink ? "Reads " : "Writes to "), topicLinks(connector.topics)), pauseButton(connector)],
     }),
     lastError(connector),
     h("div.halves", null,
-      chart("Messages per second", [{ label: "from AMPS", colour: "in", points: rates(`messages ${name}`) }], short),
+      chart("Messages per second", [{ label: isSink ? "to AMPS" : "from AMPS", colour: isSink ? "out" : "in", points: rates(`messages ${name}`) }], short),
       h("section.card", null, figures([
         ["Guarantee", guaranteeName(connector)],
         ["Last message", ago(connector.last_message_ms)],
@@ -66,9 +68,11 @@ export async function connectorPage({ path: [, name], params: { skip } }) {
         ["Possible gaps", count(counters.possible_gaps)],
         ["Skipped", count(counters.skipped)],
       ]))),
-    card("Tasks", h("a", { href: `../connectors/${encodeURIComponent(name)}/offsets` }, "Stored offsets as JSON"),
+    card("Tasks", group === null
+      ? h("a", { href: `../connectors/${encodeURIComponent(name)}/offsets` }, "Stored offsets as JSON")
+      : h("span", null, muted("Offsets and lag: "), nameLink("groups", group)),
       tasks.total > 0
-        ? table(TASK_COLUMNS, tasks.rows, (task) => task.id)
+        ? table(columns, tasks.rows, (task) => task.id)
         : empty("No tasks", "A stopped connector has none. Its position is in its stored offsets."),
       pager(tasks)),
     card("Configuration", muted("Passwords are masked"),

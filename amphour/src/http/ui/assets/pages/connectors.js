@@ -26,6 +26,7 @@ const HEALTH = {
 };
 
 const CATCHES_UP = "When it is resumed it catches up, as far as the AMPS transaction log reaches back.";
+const SINK_CATCHES_UP = "When it is resumed it catches up, as far as its topics' retention reaches back.";
 /** @type {Record<string, { name: string, ifPaused: string } | undefined>} */
 const GUARANTEES = {
   exactly_once: { name: "Exactly once", ifPaused: CATCHES_UP },
@@ -52,10 +53,10 @@ export function sampleConnector(connector) {
 }
 
 /** @param {ConnectorRow} connector */
-export function pauseButton({ name, state, guarantee }) {
+export function pauseButton({ name, type, state, guarantee }) {
   const action = state === "PAUSED" || state === "STOPPED" ? "resume" : "pause";
   const onclick = async () => {
-    const effect = `It disconnects from AMPS. ${GUARANTEES[guarantee ?? ""]?.ifPaused ?? ""}`;
+    const effect = `It disconnects from AMPS. ${type === "sink" ? SINK_CATCHES_UP : (GUARANTEES[guarantee ?? ""]?.ifPaused ?? "")}`;
     if (action === "pause" && !(await ask(`Pause ${name}?`, effect, "Pause"))) return;
     try {
       await steer(name, action);
@@ -75,7 +76,7 @@ export function pauseButton({ name, state, guarantee }) {
 export function feedTable(rows, isFull = false) {
   if (rows.length === 0) {
     return noMatch("connectors") ?? empty("No connectors yet",
-      "A connector feeds an AMPS subscription into a topic:",
+      "A connector feeds an AMPS subscription into a topic, or a topic to AMPS:",
       command("amphour connectors create source.json"));
   }
   /** @param {ConnectorRow} connector */
@@ -85,16 +86,18 @@ export function feedTable(rows, isFull = false) {
     last_error !== null && (isFull || HEALTH[health][0] === "bad") && h("div.last-error", { title: last_error }, last_error),
   ];
   /** @param {ConnectorRow} connector */
-  const route = ({ source, topics }) => [h("span.clip", null, source ?? NONE), muted(" → "), topicLinks(topics)];
+  const route = ({ type, amps_topic, topics }) => (type === "sink"
+    ? [topicLinks(topics), muted(" → AMPS "), h("span.clip", null, amps_topic ?? "")]
+    : [muted("AMPS "), h("span.clip", null, amps_topic ?? NONE), muted(" → "), topicLinks(topics)]);
   /** @type {(Column<ConnectorRow> | false)[]} */
   const columns = [
     { title: "Connector", style: "wide", cell: name },
     { title: "State", cell: healthBadge },
-    isFull && { title: "AMPS → Kafka", style: "minor", cell: route },
+    isFull && { title: "Flow", style: "minor", cell: route },
     isFull && { title: "Guarantee", style: "extra", cell: guaranteeName },
     { title: "Last message", style: "number.extra", cell: (connector) => ago(connector.last_message_ms) },
     { title: "Msgs/s", style: isFull ? "number.extra" : "number", cell: (connector) => h("strong", null, short(rate(`messages ${connector.name}`))) },
-    { title: "Trend", style: "minor", cell: (connector) => sparkline("in", rates(`messages ${connector.name}`)) },
+    { title: "Trend", style: "minor", cell: (connector) => sparkline(connector.type === "sink" ? "out" : "in", rates(`messages ${connector.name}`)) },
     isFull && { title: "Action", style: "number", cell: pauseButton },
   ];
   return table(columns.filter((column) => column !== false), rows, (connector) => connector.name);

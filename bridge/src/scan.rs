@@ -5,12 +5,24 @@ use std::ops::Range;
 use kafka_proto::record::{Batch, BatchError, Batches};
 
 use crate::partitions::{PartitionError, PartitionId, Partitions};
-use crate::source::SourceError;
 
 const READ_BYTES: usize = 4 << 20;
 
+#[derive(Debug)]
+pub(crate) enum ScanError {
+    Partitions(PartitionError),
+    /// It says where, and why.
+    Unreadable(String),
+}
+
+impl From<PartitionError> for ScanError {
+    fn from(error: PartitionError) -> Self {
+        Self::Partitions(error)
+    }
+}
+
 /// What is wrong with a batch.
-pub(super) struct Flaw(String);
+pub(crate) struct Flaw(String);
 
 impl From<BatchError> for Flaw {
     fn from(error: BatchError) -> Self {
@@ -25,12 +37,12 @@ impl From<String> for Flaw {
 }
 
 /// Shows `visit` each batch of records in `offsets`. Transaction markers are left out.
-pub(super) async fn scan(
+pub(crate) async fn scan(
     partitions: &dyn Partitions,
     partition: &PartitionId,
     mut offsets: Range<i64>,
     mut visit: impl FnMut(&Batch) -> Result<(), Flaw>,
-) -> Result<(), SourceError> {
+) -> Result<(), ScanError> {
     while !offsets.is_empty() {
         let from = offsets.start;
         let bytes = partitions.read(partition, from, READ_BYTES).await?;
@@ -39,9 +51,8 @@ pub(super) async fn scan(
         }
         for batch in Batches::new(bytes) {
             let at = offsets.start;
-            let unreadable = |Flaw(why)| {
-                SourceError::Unreadable(format!("at offset {at} of {partition}, {why}"))
-            };
+            let unreadable =
+                |Flaw(why)| ScanError::Unreadable(format!("at offset {at} of {partition}, {why}"));
             let batch = batch.map_err(Flaw::from).map_err(unreadable)?;
             let header = batch.header();
             if header.base_offset < offsets.end && !header.attributes.is_control() {
