@@ -64,8 +64,11 @@ class Member(Workload):
 
     def finish(self) -> None:
         ends, deadline = end_offsets(self.bootstrap, self._topic), time.monotonic() + PATIENCE
+        before = None
         while (stored := committed_offsets(self.bootstrap, self._group, self._topic)) != ends:
-            if time.monotonic() > deadline:
+            if stored != before:
+                before, deadline = stored, time.monotonic() + PATIENCE
+            elif time.monotonic() > deadline:
                 raise TimeoutError(f"its group has committed {stored}, and not {ends}")
             self.step()
         self.leave()
