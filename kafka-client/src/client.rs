@@ -7,11 +7,11 @@ use std::time::Duration;
 use kafka_proto::messages::common::CONSUMER_REPLICA_ID;
 use kafka_proto::messages::{MetadataResponse, create_topics, fetch, list_offsets, produce};
 use kafka_proto::record::Batch;
-use kafka_proto::{Request, TopicId};
+use kafka_proto::{ErrorCode, Request, TopicId};
 
-use crate::cluster::{Cluster, Lane, Route};
+use crate::cluster::{Cluster, Lane, Route, Routes};
 use crate::retry::Backoff;
-use crate::{Config, Connection, Error, Fetched, Isolation, Result};
+use crate::{Config, Connection, Error, Fetched, Isolation, Result, TopicPartition};
 
 /// What one fetch asks for. A broker sends a larger batch all the same.
 const FETCH_BYTES: i32 = 4 << 20;
@@ -37,6 +37,8 @@ pub enum Target<'a> {
     Controller,
     /// The one that runs this group.
     Coordinator(&'a str),
+    /// The one that runs this transactional id.
+    Transactions(&'a str),
 }
 
 impl Client {
@@ -57,6 +59,32 @@ impl Client {
         self.cluster.any_broker().await
     }
 
+    /// A connection to the broker that `target` stands for now.
+    pub async fn reach(&self, target: Target<'_>) -> Result<Connection> {
+        self.cluster.reach(target).await
+    }
+
+    /// A client of the same cluster with connections of its own. A broker works on one request of
+    /// a connection at a time, so those that take long are best kept apart.
+    pub fn apart(&self) -> Self {
+        Self { cluster: Arc::new(self.cluster.apart()) }
+    }
+
+    /// Sorts partitions by their leaders, asking the cluster only about those that are not known.
+    pub async fn routes(&self, partitions: &[TopicPartition]) -> Result<Routes> {
+        self.cluster.find_routes(partitions).await
+    }
+
+    /// The connection to a leader that [`routes`](Self::routes) has named.
+    pub async fn connection_to(&self, address: &str) -> Result<Connection> {
+        self.cluster.connection(address.into(), Lane::Prompt).await
+    }
+
+    /// Makes the next request for this topic look up its leaders again.
+    pub fn forget(&self, topic: &str) {
+        self.cluster.forget(topic);
+    }
+
     /// The settings that it was made with.
     pub fn config(&self) -> &Config {
         &self.cluster.config
@@ -70,19 +98,34 @@ impl Client {
         &self,
         target: Target<'_>,
         request: &R,
+        judge: impl FnMut(R::Response) -> Result<T>,
+    ) -> Result<T> {
+        self.ask_up_to(i16::MAX, target, request, judge).await
+    }
+
+    pub(crate) async fn ask_up_to<R: Request, T>(
+        &self,
+        last_version: i16,
+        target: Target<'_>,
+        request: &R,
         mut judge: impl FnMut(R::Response) -> Result<T>,
     ) -> Result<T> {
         let mut backoff = Backoff::new(self.config());
         loop {
-            let answer = async { self.cluster.reach(target).await?.call(request).await }.await;
-            let error = match answer.and_then(&mut judge) {
+            let answer = async {
+                let connection = self.cluster.reach(target).await?;
+                connection.call_at(connection.version(R::KEY)?.min(last_version), request).await
+            };
+            let error = match answer.await.and_then(&mut judge) {
                 Ok(value) => return Ok(value),
                 Err(error) => error,
             };
-            if let Target::Coordinator(group) = target
-                && error.is_retriable()
-            {
-                self.cluster.forget_coordinator(group);
+            match target {
+                _ if error.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS) => {}
+                _ if !error.is_retriable() => {}
+                Target::Coordinator(group) => self.cluster.forget_coordinator(group),
+                Target::Transactions(id) => self.cluster.forget_transactions(id),
+                _ => {}
             }
             backoff.wait_after(error).await?;
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use kafka_proto::messages::FindCoordinatorRequest;
+use kafka_proto::messages::find_coordinator::{FindCoordinatorRequest, GROUP, TRANSACTION};
 use kafka_proto::messages::metadata::{MetadataRequest, MetadataResponse, RequestTopic};
 use kafka_proto::{ErrorCode, Request, Str, TopicId};
 use parking_lot::Mutex;
@@ -26,7 +26,8 @@ pub(crate) struct Cluster {
 struct Known {
     addresses: HashMap<i32, Str>,
     topics: HashMap<Str, Topic>,
-    coordinators: HashMap<Str, Str>,
+    /// By the type of the key, and the key.
+    coordinators: HashMap<(i8, Str), Str>,
     connections: HashMap<(Str, Lane), Connection>,
 }
 
@@ -51,18 +52,23 @@ pub(crate) struct Route {
 }
 
 /// The ways to many partitions.
-#[derive(Default)]
-pub(crate) struct Routes {
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Routes {
     /// By the leader's address, and then by topic.
-    pub(crate) leaders: BTreeMap<Str, BTreeMap<Str, Led>>,
+    pub leaders: BTreeMap<Str, BTreeMap<Str, Led>>,
     /// Those whose leader is not known.
-    pub(crate) lost: Vec<(TopicPartition, Error)>,
+    pub lost: Vec<(TopicPartition, Error)>,
 }
 
 /// The partitions of one topic that share a leader.
-pub(crate) struct Led {
-    pub(crate) id: TopicId,
-    pub(crate) partitions: Vec<i32>,
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Led {
+    /// The topic's id, or zero if the cluster has none.
+    pub id: TopicId,
+    /// The partitions' numbers.
+    pub partitions: Vec<i32>,
 }
 
 impl Cluster {
@@ -111,6 +117,7 @@ impl Cluster {
         let address = match target {
             Target::AnyBroker => None,
             Target::Coordinator(group) => Some(self.coordinator(group).await?),
+            Target::Transactions(id) => Some(self.coordinator_of(TRANSACTION, id).await?),
             Target::Controller => {
                 let id = self.describe(Some(&[]), false).await?.controller_id;
                 self.known.lock().addresses.get(&id).cloned()
@@ -131,22 +138,39 @@ impl Cluster {
 
     /// The address of a group's coordinator, asking the cluster only if it is not known.
     pub(crate) async fn coordinator(&self, group: &str) -> Result<Str> {
-        if let Some(known) = self.known.lock().coordinators.get(group) {
+        self.coordinator_of(GROUP, group).await
+    }
+
+    async fn coordinator_of(&self, key_type: i8, key: &str) -> Result<Str> {
+        if let Some(known) = self.known.lock().coordinators.get(&(key_type, key.into())) {
             return Ok(known.clone());
         }
-        let request = FindCoordinatorRequest::default().key(group).coordinator_keys([group]);
+        let request =
+            FindCoordinatorRequest::default().key_type(key_type).key(key).coordinator_keys([key]);
         let mut answer = self.any_broker().await?.call(&request).await?;
         let (code, message, found) = match answer.coordinators.pop() {
             Some(one) => (one.error_code, one.error_message, address(&one.host, one.port)),
             None => (answer.error_code, answer.error_message, address(&answer.host, answer.port)),
         };
-        Error::check(code, message, || format!("cannot find the coordinator of group {group}"))?;
-        self.known.lock().coordinators.insert(group.into(), found.clone());
+        let kind = if key_type == GROUP { "group" } else { "transactional id" };
+        Error::check(code, message, || format!("cannot find the coordinator of {kind} {key}"))?;
+        self.known.lock().coordinators.insert((key_type, key.into()), found.clone());
         Ok(found)
     }
 
     pub(crate) fn forget_coordinator(&self, group: &str) {
-        self.known.lock().coordinators.remove(group);
+        self.known.lock().coordinators.remove(&(GROUP, group.into()));
+    }
+
+    pub(crate) fn forget_transactions(&self, id: &str) {
+        self.known.lock().coordinators.remove(&(TRANSACTION, id.into()));
+    }
+
+    /// The same cluster, with no connections yet.
+    pub(crate) fn apart(&self) -> Self {
+        // The brokers that we started from may have gone since.
+        let known = Known { addresses: self.known.lock().addresses.clone(), ..Known::default() };
+        Self { config: self.config.clone(), bootstrap: self.bootstrap.clone(), known: known.into() }
     }
 
     /// Finds a partition's leader, asking the cluster only if it is not known.

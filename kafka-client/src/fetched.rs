@@ -22,11 +22,8 @@ pub struct Fetched {
 }
 
 impl Fetched {
-    pub(crate) fn new(
-        from_offset: i64,
-        answer: ResponsePartition,
-        isolation: Isolation,
-    ) -> Result<Self> {
+    /// Checks the batches of one partition's answer to a fetch from `from_offset`.
+    pub fn new(from_offset: i64, answer: ResponsePartition, isolation: Isolation) -> Result<Self> {
         let mut batches =
             Batches::new(answer.records.into_bytes()).collect::<Result<Vec<_>, _>>()?;
         let next_offset = batches.last().map_or(from_offset, |last| last.header().next_offset());

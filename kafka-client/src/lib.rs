@@ -3,7 +3,8 @@
 //! [`Client`] has the everyday calls and finds the right broker for each. Below it, a
 //! [`Connection`] sends any request at any version, many at a time. Above it, a [`Producer`]
 //! batches records, a [`Reader`] follows partitions, and a [`Member`] takes part in a group. These
-//! three retry as the client's [`Config`] says, and open every socket through
+//! three retry as the client's [`Config`] says, as does an [`Epoch`], which fences other producers.
+//! All open their sockets through
 //! [`Connection::open_with`], which speaks TLS and logs in as its [`Security`] says.
 //!
 //! ```no_run
@@ -30,6 +31,7 @@ mod cluster;
 mod config;
 mod connection;
 mod driver;
+mod epoch;
 mod error;
 mod fetched;
 mod login;
@@ -41,8 +43,10 @@ mod reader;
 mod retry;
 
 pub use client::{Client, Target};
+pub use cluster::{Led, Routes};
 pub use config::Config;
 pub use connection::{Connection, Pending};
+pub use epoch::Epoch;
 pub use error::{Error, Result};
 pub use fetched::Fetched;
 pub use login::Security;
@@ -51,3 +55,4 @@ pub use offsets::{Committed, Isolation, Place};
 pub use partition::{TopicPartition, is_online};
 pub use producer::{Acks, Producer, ProducerConfig, Progress};
 pub use reader::Reader;
+pub use retry::Backoff;

@@ -111,12 +111,29 @@ impl Client {
         self.fetch_committed(group, None).await
     }
 
+    /// Like [`committed`](Self::committed), with the text that was stored beside each offset.
+    pub async fn committed_with_notes(
+        &self,
+        group: &str,
+    ) -> Result<BTreeMap<TopicPartition, (Committed, Str)>> {
+        self.fetch_with_notes(group, None).await
+    }
+
     /// A member names its partitions, and waits for transactions that are changing their offsets.
     pub(crate) async fn fetch_committed(
         &self,
         group: &str,
         assigned: Option<&BTreeSet<TopicPartition>>,
     ) -> Result<BTreeMap<TopicPartition, Committed>> {
+        let offsets = self.fetch_with_notes(group, assigned).await?.into_iter();
+        Ok(offsets.map(|(partition, (committed, _))| (partition, committed)).collect())
+    }
+
+    async fn fetch_with_notes(
+        &self,
+        group: &str,
+        assigned: Option<&BTreeSet<TopicPartition>>,
+    ) -> Result<BTreeMap<TopicPartition, (Committed, Str)>> {
         use offset_fetch::{OffsetFetchRequest, RequestGroup, RequestTopic};
 
         let topics: Option<Vec<_>> = assigned.map(|assigned| {
@@ -145,7 +162,8 @@ impl Client {
                     if offset >= 0 {
                         let at = TopicPartition::new(topic.name.clone(), answer.partition_index);
                         let leader_epoch = (epoch >= 0).then_some(epoch);
-                        offsets.insert(at, Committed { offset, leader_epoch });
+                        let note = answer.metadata.unwrap_or_default();
+                        offsets.insert(at, (Committed { offset, leader_epoch }, note));
                     }
                 }
             }
@@ -159,6 +177,15 @@ impl Client {
         self.commit_as(group, &Str::default(), -1, offsets).await
     }
 
+    /// Like [`commit`](Self::commit), with some text to store beside each offset.
+    pub async fn commit_with_notes(
+        &self,
+        group: &str,
+        offsets: &BTreeMap<TopicPartition, (i64, Str)>,
+    ) -> Result<()> {
+        self.store_offsets(group, &Str::default(), -1, offsets).await
+    }
+
     pub(crate) async fn commit_as(
         &self,
         group: &str,
@@ -166,14 +193,26 @@ impl Client {
         epoch: i32,
         offsets: &BTreeMap<TopicPartition, i64>,
     ) -> Result<()> {
+        let noted = offsets.iter().map(|(at, &offset)| (at.clone(), (offset, Str::default())));
+        self.store_offsets(group, member_id, epoch, &noted.collect()).await
+    }
+
+    async fn store_offsets(
+        &self,
+        group: &str,
+        member_id: &Str,
+        epoch: i32,
+        offsets: &BTreeMap<TopicPartition, (i64, Str)>,
+    ) -> Result<()> {
         use offset_commit::{OffsetCommitRequest, RequestPartition, RequestTopic};
 
         let topics = TopicPartition::by_topic(offsets.keys()).into_iter().map(|(name, all)| {
             RequestTopic::default().name(&name).partitions(all.into_iter().map(|index| {
+                let (offset, note) = &offsets[&TopicPartition::new(name.clone(), index)];
                 RequestPartition::default()
                     .partition_index(index)
-                    .committed_offset(offsets[&TopicPartition::new(name.clone(), index)])
-                    .committed_metadata("")
+                    .committed_offset(*offset)
+                    .committed_metadata(note.as_str())
             }))
         });
         let request = OffsetCommitRequest::default()

@@ -13,7 +13,7 @@ const WARN_AFTER: Duration = Duration::from_secs(2);
 
 /// The course of one run of failures.
 #[derive(Debug)]
-pub(crate) struct Backoff {
+pub struct Backoff {
     first_pause: Duration,
     timeout: Duration,
     max_retries: u32,
@@ -23,7 +23,8 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    pub(crate) fn new(config: &Config) -> Self {
+    /// No failure yet. The retry settings of `config` apply.
+    pub fn new(config: &Config) -> Self {
         Self {
             first_pause: config.retry_backoff,
             timeout: config.retry_timeout,
@@ -51,13 +52,14 @@ impl Backoff {
         Ok(pause.mul_f64(0.8 + fastrand::f64() / 5.0))
     }
 
-    pub(crate) async fn wait_after(&mut self, error: Error) -> Result<()> {
+    /// Pauses after `error`, or gives it back if there is to be no other try.
+    pub async fn wait_after(&mut self, error: Error) -> Result<()> {
         tokio::time::sleep(self.pause_after(error)?).await;
         Ok(())
     }
 
     /// Ends the run of failures.
-    pub(crate) fn succeeded(&mut self) {
+    pub fn succeeded(&mut self) {
         (self.failing_since, self.retries, self.has_warned) = (None, 0, false);
     }
 }
