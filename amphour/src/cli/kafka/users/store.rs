@@ -30,7 +30,8 @@ pub(super) async fn list(registry: &Registry) -> Result<Vec<Entry>> {
                 .collect());
         }
     };
-    let request = DescribeUserScramCredentialsRequest::default();
+    // Null means all too, but Kafka never answers that if it has to refuse it.
+    let request = DescribeUserScramCredentialsRequest::default().users(Some(Vec::new()));
     let users = client.ask(Target::AnyBroker, &request, |answer| {
         Error::check(answer.error_code, answer.error_message, || "cannot list the users".into())?;
         Ok(answer.results)
