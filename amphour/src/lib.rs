@@ -1,7 +1,8 @@
 //! A Kafka broker with a built-in AMPS bridge.
 //!
 //! A [`Server`] is what `amphour serve` runs: the broker, the connectors that feed it, and the
-//! HTTP port that manages them. In a test, use [`testing::TestBroker`]. For a durable log with no
+//! HTTP port that manages them. A [`Bridge`] is the connectors alone, against a Kafka cluster.
+//! In a test, use [`testing::TestBroker`]. For a durable log with no
 //! server, use the `log-store` crate.
 //!
 //! ```
@@ -19,6 +20,8 @@ mod http;
 mod local_partitions;
 mod node;
 mod ports;
+mod remote_bridge;
+mod remote_partitions;
 mod server;
 pub mod testing;
 
@@ -26,4 +29,5 @@ pub use broker::{Address, Durability, ListenerSecurity, NewTopic, Settings};
 pub use connector_store::environment as connector_environment;
 #[cfg(feature = "http")]
 pub use http::HttpSettings;
+pub use remote_bridge::{Bridge, BridgeConfig};
 pub use server::{Server, ServerConfig, ServerError};

@@ -7,14 +7,14 @@ use bridge::worker::Worker;
 use broker::{Address, Broker, Listener, ListenerSecurity};
 use tokio::net::{TcpListener, TcpSocket};
 
-use crate::{ServerConfig, ServerError};
+use crate::{BridgeConfig, ServerConfig, ServerError};
 
 /// Room for every client to reconnect at once after a restart. The kernel may allow less.
 const BACKLOG: u32 = 4096;
 
 /// Where a server listens. The HTTP port is served from the moment that it is bound.
 pub(crate) struct Ports {
-    /// As bound. There is at least one.
+    /// As bound. A server has at least one, and a bridge none.
     pub(crate) kafka: Vec<SocketAddr>,
     #[cfg(feature = "http")]
     pub(crate) http: Option<crate::http::Port>,
@@ -38,21 +38,10 @@ impl Ports {
         }
         let ports = Self {
             #[cfg(feature = "http")]
-            http: match &config.http {
-                Some(address) => {
-                    let (socket, bound) = listen(address, "--http").await?;
-                    let is_controlled = config.broker.settings.has_authorizer()
-                        || config.security.iter().any(ListenerSecurity::authenticates);
-                    let guard = crate::http::Guard::new(
-                        &config.http_settings,
-                        address,
-                        bound,
-                        is_controlled,
-                    );
-                    let guard = guard.ok_or_else(|| ServerError::Unguarded(address.clone()))?;
-                    Some(crate::http::Port::open(socket, bound, kafka[0], guard))
-                }
-                None => None,
+            http: {
+                let is_controlled = config.broker.settings.has_authorizer()
+                    || config.security.iter().any(ListenerSecurity::authenticates);
+                open_http(config.http.as_ref(), &config.http_settings, is_controlled).await?
             },
             kafka,
         };
@@ -62,6 +51,18 @@ impl Ports {
 
 #[cfg(feature = "http")]
 impl Ports {
+    pub(crate) async fn bind_for_bridge(config: &BridgeConfig) -> Result<Self, ServerError> {
+        // Whoever can change a connector acts in Kafka under the bridge's name.
+        let security = &config.client.security;
+        let is_controlled = security.login.is_some() || security.tls.is_some();
+        let http = open_http(config.http.as_ref(), &config.http_settings, is_controlled).await?;
+        Ok(Self { kafka: Vec::new(), http })
+    }
+
+    pub(crate) fn show_bridge(&self, worker: &Worker, cluster_id: &str) {
+        self.http.iter().for_each(|port| port.show_bridge(worker, cluster_id));
+    }
+
     pub(crate) fn http_address(&self) -> Option<SocketAddr> {
         self.http.as_ref().map(|port| port.address())
     }
@@ -71,7 +72,7 @@ impl Ports {
     }
 
     pub(crate) fn show(&self, broker: &std::sync::Arc<Broker>, worker: &Worker) {
-        self.http.iter().for_each(|port| port.show(broker, worker));
+        self.http.iter().for_each(|port| port.show(broker, worker, self.kafka[0]));
     }
 
     pub(crate) fn show_phase(&self, phase: &'static str) {
@@ -87,6 +88,12 @@ impl Ports {
 
 #[cfg(not(feature = "http"))]
 impl Ports {
+    pub(crate) async fn bind_for_bridge(_: &BridgeConfig) -> Result<Self, ServerError> {
+        Ok(Self { kafka: Vec::new() })
+    }
+
+    pub(crate) fn show_bridge(&self, _: &Worker, _: &str) {}
+
     pub(crate) fn http_address(&self) -> Option<SocketAddr> {
         None
     }
@@ -100,6 +107,19 @@ impl Ports {
     pub(crate) fn show_phase(&self, _: &'static str) {}
 
     pub(crate) async fn close(&self) {}
+}
+
+#[cfg(feature = "http")]
+async fn open_http(
+    address: Option<&Address>,
+    settings: &crate::HttpSettings,
+    is_controlled: bool,
+) -> Result<Option<crate::http::Port>, ServerError> {
+    let Some(address) = address else { return Ok(None) };
+    let (socket, bound) = listen(address, "--http").await?;
+    let guard = crate::http::Guard::new(settings, address, bound, is_controlled);
+    let guard = guard.ok_or_else(|| ServerError::Unguarded(address.clone()))?;
+    Ok(Some(crate::http::Port::open(socket, bound, guard)))
 }
 
 fn warn_if_exposed(bound: SocketAddr, security: &ListenerSecurity) {

@@ -94,6 +94,9 @@ pub enum ServerError {
         /// Why not.
         cause: Refusal,
     },
+    /// The Kafka cluster of a [`Bridge`](crate::Bridge) will not have us.
+    #[error(transparent)]
+    Cluster(kafka_client::Error),
     /// The connectors cannot be started.
     #[error(transparent)]
     Connectors(#[from] WorkerError),

@@ -67,6 +67,8 @@ struct Cli {
 enum Command {
     /// Run the broker and its connectors
     Serve(serve::Args),
+    /// Run connectors against a Kafka cluster, with no broker of our own
+    Bridge(kafka::bridge::Args),
     /// Run a simulated AMPS server, an order feed, the bridge and the broker in one process
     #[command(after_help = DEMO_EXAMPLES)]
     Demo(demo::Args),
@@ -105,10 +107,12 @@ pub(crate) fn main() -> ExitCode {
 fn run(cli: Cli) -> Result<(), Failure> {
     logging::start(match &cli.command {
         Command::Serve(args) => args.log_format,
+        Command::Bridge(args) => args.log_format,
         _ => logging::Format::Text,
     });
     match cli.command {
         Command::Serve(args) => serve::run(args),
+        Command::Bridge(args) => kafka::bridge::run(args),
         Command::Demo(args) => demo::run(args),
         Command::AmpsSim(args) => amps_sim::run(args),
         Command::Topics(args) => run_client(topics::run(args)),

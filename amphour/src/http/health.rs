@@ -12,20 +12,31 @@ use axum::http::StatusCode;
 use axum::routing::{MethodRouter, get};
 use axum::{Extension, Json, Router};
 use bridge::source::ConnectionState;
-use bridge::worker::{self, ConnectorView};
+use bridge::worker::{self, ConnectorView, Worker};
 use broker::Topic;
 use serde_json::{Value, json};
 
 use super::Api;
 use super::access::Need;
 use super::error::ApiError;
-use super::guard::Caller;
+use super::guard::{Caller, Identity};
 
 /// A sync that has taken this long is not just slow.
 pub(super) const STALLED: Duration = Duration::from_secs(10);
 const MAX_PROBLEMS: usize = 20;
 
 pub(super) fn routes() -> Router<Arc<Api>> {
+    Router::new().route("/healthz", alive()).route("/readyz", get(readiness))
+}
+
+pub(super) fn of_bridge(worker: Worker) -> Router {
+    let readiness = async move |caller: Extension<Caller>| {
+        let connectors = worker.connectors();
+        verdict(
+            connectors.iter().flat_map(connector_problems),
+            caller.identity != Identity::Stranger,
+        )
+    };
     Router::new().route("/healthz", alive()).route("/readyz", get(readiness))
 }
 
@@ -46,9 +57,13 @@ async fn readiness(State(api): State<Arc<Api>>, caller: Extension<Caller>) -> Js
     let (topics, connectors) = (api.broker.topics(), api.worker.connectors());
     let storage = topics.iter().flat_map(|topic| storage_problems(topic));
     let problems = storage.chain(connectors.iter().flat_map(connector_problems));
+    verdict(problems, Need::Overview.check(&api.broker, &caller).is_ok())
+}
+
+fn verdict(problems: impl Iterator<Item = String>, may_see_them: bool) -> Json<Value> {
     let mut problems: Vec<_> = problems.take(MAX_PROBLEMS).collect();
     let status = if problems.is_empty() { "ready" } else { "degraded" };
-    if Need::Overview.check(&api.broker, &caller).is_err() {
+    if !may_see_them {
         problems.clear();
     }
     Json(json!({ "status": status, "problems": problems }))
@@ -76,5 +91,12 @@ fn connector_problems(connector: &ConnectorView) -> impl Iterator<Item = String>
         Some(format!("connector {name}, task {} {trouble}", task.status.id))
     });
     let has_failed = connector.state == worker::State::Failed;
-    has_failed.then(|| format!("connector {name} cannot start")).into_iter().chain(tasks)
+    // Every task has the same ones.
+    let warnings = connector.tasks.iter().take(1).flat_map(|task| &task.status.warnings);
+    let warnings = warnings.map(move |warning| format!("connector {name}: {warning}"));
+    has_failed
+        .then(|| format!("connector {name} cannot start"))
+        .into_iter()
+        .chain(tasks)
+        .chain(warnings)
 }

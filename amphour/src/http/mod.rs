@@ -1,6 +1,7 @@
 //! The HTTP port, with Kafka Connect's REST API, the metrics and the web console.
 
 mod access;
+mod bridge;
 mod connect;
 mod connections;
 mod control;
@@ -16,9 +17,9 @@ mod ui;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use ::bridge::worker::Worker;
 use axum::Router;
 use axum::middleware::{map_request_with_state, map_response};
-use bridge::worker::Worker;
 use broker::Broker;
 
 pub(crate) use self::guard::Guard;
@@ -29,14 +30,12 @@ pub use self::settings::HttpSettings;
 struct Api {
     broker: Arc<Broker>,
     worker: Worker,
-    /// The listener's address, which is how Connect names a worker.
-    worker_id: String,
     /// The first Kafka listener, as it was bound.
     kafka: SocketAddr,
 }
 
-fn routes(api: Arc<Api>) -> Router {
-    connect::routes()
+fn routes(api: Arc<Api>, connect: connect::Connect) -> Router {
+    connect::routes(Arc::new(connect))
         .merge(health::routes())
         .merge(metrics::routes())
         .merge(ui::routes())

@@ -15,6 +15,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use tower_service::Service;
 
+use super::connect::Connect;
 use super::{Api, Guard, connections, control, health};
 use crate::testing::Fixture;
 
@@ -22,7 +23,6 @@ use crate::testing::Fixture;
 pub(crate) struct Port {
     address: SocketAddr,
     scheme: &'static str,
-    kafka: SocketAddr,
     routes: Arc<Mutex<Routes>>,
     closing: DropGuard,
     serving: TaskTracker,
@@ -35,12 +35,7 @@ struct Routes {
 }
 
 impl Port {
-    pub(crate) fn open(
-        socket: TcpListener,
-        address: SocketAddr,
-        kafka: SocketAddr,
-        guard: Guard,
-    ) -> Self {
+    pub(crate) fn open(socket: TcpListener, address: SocketAddr, guard: Guard) -> Self {
         let scheme = guard.settings.scheme();
         let current = health::without_broker("starting");
         let routes = Arc::new(Mutex::new(Routes { current, controls: None }));
@@ -48,7 +43,7 @@ impl Port {
         let front = Router::new().fallback(forward).with_state(Arc::clone(&routes));
         serving.spawn(connections::serve(socket, guard, front, closing.clone()));
         serving.close();
-        Self { address, scheme, kafka, routes, closing: closing.drop_guard(), serving }
+        Self { address, scheme, routes, closing: closing.drop_guard(), serving }
     }
 
     pub(crate) fn address(&self) -> SocketAddr {
@@ -60,12 +55,22 @@ impl Port {
     }
 
     /// Serves the routes of this broker from now on.
-    pub(crate) fn show(&self, broker: &Arc<Broker>, worker: &Worker) {
-        let (broker, worker) = (Arc::clone(broker), worker.clone());
-        let api = Api { broker, worker, worker_id: self.address.to_string(), kafka: self.kafka };
+    pub(crate) fn show(&self, broker: &Arc<Broker>, worker: &Worker, kafka: SocketAddr) {
+        let connect = self.connect(worker, broker.cluster_id(), true);
+        let api = Api { broker: Arc::clone(broker), worker: worker.clone(), kafka };
         let mut routes = self.routes.lock();
-        routes.current = super::routes(Arc::new(api));
+        routes.current = super::routes(Arc::new(api), connect);
         routes.controls.get_or_insert_with(control::absent);
+    }
+
+    /// Serves the routes of connectors that run against another cluster.
+    pub(crate) fn show_bridge(&self, worker: &Worker, cluster_id: &str) {
+        self.routes.lock().current = super::bridge::routes(self.connect(worker, cluster_id, false));
+    }
+
+    fn connect(&self, worker: &Worker, cluster_id: &str, has_console: bool) -> Connect {
+        let (worker_id, cluster_id) = (self.address.to_string(), cluster_id.to_owned());
+        Connect { worker: worker.clone(), worker_id, cluster_id, has_console }
     }
 
     /// Lets go of the broker, and tells those who ask why there is none.

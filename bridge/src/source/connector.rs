@@ -15,7 +15,8 @@ use super::task::{self, Outcome, Task};
 use super::{Context, SourceError, handover};
 use crate::config::{SourceConfig, StartBookmark, Subscription};
 use crate::crew::Supervisor;
-use crate::partitions::PartitionId;
+use crate::partitions::{PartitionId, Partitions};
+use crate::scan::scan;
 
 pub(super) struct Connector {
     pub(super) config: Arc<SourceConfig>,
@@ -144,9 +145,9 @@ impl Connector {
         let partitions = self.context.partitions();
         let count = partitions.describe(topic).await?.map_or(0, |it| it.partitions.get());
         for index in 0..count {
-            let end = partitions.offsets(&PartitionId::new(topic, index)).await?.end;
+            let has_held = has_held_records(partitions, &PartitionId::new(topic, index)).await?;
             // In this order, since another task claims a topic before it writes to it.
-            if end > 0 && !self.claimed.lock().contains(topic) {
+            if has_held && !self.claimed.lock().contains(topic) {
                 let evidence = format!("the topic {topic} already holds records");
                 return Err(SourceError::NeedsBookmark { evidence });
             }
@@ -164,4 +165,23 @@ impl Connector {
             written.insert(topic.to_owned());
         }
     }
+}
+
+/// The markers that a writer's fence leaves in a Kafka cluster do not count.
+async fn has_held_records(
+    partitions: &dyn Partitions,
+    partition: &PartitionId,
+) -> Result<bool, SourceError> {
+    /// More than any run of failed starts leaves.
+    const MAX_MARKERS: i64 = 10_000;
+    let offsets = partitions.offsets(partition).await?;
+    let mut has_held = offsets.start > 0 || offsets.end > MAX_MARKERS;
+    if !has_held {
+        scan(partitions, partition, offsets, |_| {
+            has_held = true;
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(has_held)
 }

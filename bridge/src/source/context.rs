@@ -35,9 +35,19 @@ impl Context {
     /// Call it once, before any connector starts and before retention and compaction do: it reads
     /// records that they could remove. Whatever it cannot finish, a connector retries when it starts.
     pub async fn recover(&self) {
+        // There it would fence connectors that are running elsewhere.
+        if self.partitions.is_shared() {
+            return;
+        }
         if let Err(error) = settle_all(self).await {
             tracing::warn!("cannot recover the positions of source connectors yet: {error}");
         }
+    }
+
+    /// The same for one run of a connector, or for one change to its offsets.
+    pub(crate) fn for_connector(&self, name: &str) -> Self {
+        let partitions = self.partitions.for_connector(name);
+        Self { partitions: partitions.unwrap_or_else(|| self.partitions.clone()), ..self.clone() }
     }
 
     pub(crate) fn partitions(&self) -> &dyn Partitions {

@@ -67,6 +67,8 @@ pub(super) struct Connector {
     pub(super) checked: Result<Arc<Checked>, Problems>,
     /// Its tasks. A paused connector keeps them, stopped, for their status.
     pub(super) tasks: Option<Arc<Tasks>>,
+    /// The world as those tasks see it.
+    pub(super) context: Option<Context>,
     /// The topics of tasks that are gone.
     pub(super) earlier_topics: BTreeSet<String>,
 }
@@ -79,7 +81,8 @@ impl Connector {
         is_stored: bool,
     ) -> Self {
         let (settings, checked) = (Arc::new(settings), checked.map(Arc::new));
-        Self { settings, is_stored, target, checked, tasks: None, earlier_topics: BTreeSet::new() }
+        let earlier_topics = BTreeSet::new();
+        Self { settings, is_stored, target, checked, tasks: None, context: None, earlier_topics }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -101,6 +104,7 @@ impl Connector {
         match &self.checked {
             Ok(checked) if self.target == TargetState::Running => {
                 tracing::info!("connector {}: starting", self.name());
+                let context = self.context.insert(context.for_connector(self.settings.name()));
                 self.tasks = Some(Arc::new(Tasks::start(checked.config.clone(), context)));
             }
             Ok(_) => {
@@ -143,9 +147,10 @@ impl Connector {
             TargetState::Paused => State::Paused,
             TargetState::Stopped => State::Stopped,
         };
+        let warnings = self.context.as_ref().map(|it| it.partitions().warnings());
         let task = |status: TaskStatus| TaskView {
             state: if status.state == TaskState::Failed { State::Failed } else { state },
-            status,
+            status: TaskStatus { warnings: warnings.clone().unwrap_or_default(), ..status },
         };
         let (tasks, config) = (self.tasks.iter(), self.checked.as_ref().ok().map(|it| &it.config));
         let direction = config.map(|it| it.direction()).or(self.settings.direction());

@@ -208,7 +208,7 @@ impl Worker {
         self.change(|roster| async move {
             let checked = roster.stopped(&name)?;
             let config = checked.config.sink().ok_or_else(|| other_direction(&name))?;
-            Ok(sink::offsets::alter(&roster.context, config, offsets).await?)
+            Ok(sink::offsets::alter(&roster.context.for_connector(&name), config, offsets).await?)
         })
         .await
     }
@@ -223,7 +223,7 @@ impl Worker {
         self.change(|roster| async move {
             let checked = roster.stopped(&name)?;
             let config = checked.config.source().ok_or_else(|| other_direction(&name))?;
-            Ok(roster.context.alter_offsets(config, &offsets).await?)
+            Ok(roster.context.for_connector(&name).alter_offsets(config, &offsets).await?)
         })
         .await
     }
@@ -232,11 +232,10 @@ impl Worker {
     pub async fn reset_offsets(&self, name: &str) -> Result<(), WorkerError> {
         let name = name.to_owned();
         self.change(|roster| async move {
+            let context = roster.context.for_connector(&name);
             match &roster.stopped(&name)?.config {
-                ConnectorConfig::Source(config) => Ok(roster.context.reset_offsets(config).await?),
-                ConnectorConfig::Sink(config) => {
-                    Ok(sink::offsets::reset(&roster.context, config).await?)
-                }
+                ConnectorConfig::Source(config) => Ok(context.reset_offsets(config).await?),
+                ConnectorConfig::Sink(config) => Ok(sink::offsets::reset(&context, config).await?),
             }
         })
         .await

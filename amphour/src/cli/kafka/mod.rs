@@ -2,6 +2,7 @@
 //! will do.
 
 pub(super) mod acls;
+pub(super) mod bridge;
 pub(super) mod consume;
 pub(super) mod groups;
 mod pattern;
@@ -27,6 +28,8 @@ use super::reach::Patience;
 use settings::{KeyValue, Settings};
 
 const LOCAL_BROKER: &str = "127.0.0.1:9092";
+const NOT_KAFKA: &str = "what listens there does not speak Kafka's protocol in plain text; if it \
+                         has TLS, set security.protocol";
 const BOOTSTRAP_VARIABLE: &str = "AMPHOUR_BOOTSTRAP_SERVER";
 
 /// How to reach the cluster.
@@ -94,10 +97,7 @@ impl Cluster {
         let bootstrap = self.configure(settings, &mut config)?;
         let stranger = match config.security.tls {
             Some(_) => "it hung up after the TLS handshake; it may want a client certificate",
-            None => {
-                "what listens there does not speak Kafka's protocol in plain text; if it has TLS, \
-                 set security.protocol"
-            }
+            None => NOT_KAFKA,
         };
         let greeting = async {
             match Client::connect_with(&bootstrap, config).await {

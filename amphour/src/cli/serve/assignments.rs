@@ -15,7 +15,7 @@ pub(in crate::cli) fn read(flags: &[String]) -> Result<Vec<(String, String)>, Fa
 }
 
 /// A setting without its flag would be taken for a connector file, and quoted as a missing one.
-pub(super) fn refuse_strays(files: &[PathBuf]) -> Result<(), Failure> {
+pub(in crate::cli) fn refuse_strays(files: &[PathBuf]) -> Result<(), Failure> {
     let mut missing = files.iter().filter(|file| !file.exists()).filter_map(|file| file.to_str());
     match missing.find_map(|word| word.split_once('=').filter(|(key, _)| is_key(key))) {
         Some((key, _)) => Err(Failure::usage(format_args!("{key}=... needs a --set before it"))),

@@ -102,10 +102,10 @@ enum DurabilityArg {
 
 #[cfg(feature = "http")]
 #[derive(Clone)]
-struct HttpPort(Option<Address>);
+pub(super) struct HttpPort(pub(super) Option<Address>);
 
 #[cfg(feature = "http")]
-fn http_port(text: &str) -> Result<HttpPort, String> {
+pub(super) fn http_port(text: &str) -> Result<HttpPort, String> {
     match text.eq_ignore_ascii_case("off") {
         true => Ok(HttpPort(None)),
         false => {
@@ -156,10 +156,7 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
                 () = interrupted => {}
                 () = orphaned => {}
             }
-            tell_systemd(NotifyState::Stopping);
-            tracing::info!("stopping");
-            // It would send whoever reads it next to a port that is closed.
-            let _ = args.ready_file.map(std::fs::remove_file);
+            begin_to_stop(args.ready_file.as_deref());
         }
         shut_down(server).await?;
         Ok(announced?)
@@ -194,11 +191,22 @@ async fn attend_slow_start(data_dir: &Path, interrupted: impl Future<Output = ()
     std::process::exit(0)
 }
 
-/// A second signal gives up on a clean stop, which a stalled disk could hold up for ever.
+pub(super) fn begin_to_stop(ready_file: Option<&Path>) {
+    tell_systemd(NotifyState::Stopping);
+    tracing::info!("stopping");
+    // It would send whoever reads it next to a port that is closed.
+    let _ = ready_file.map(std::fs::remove_file);
+}
+
 pub(super) async fn shut_down(server: impl Into<Running>) -> Result<(), Failure> {
+    Ok(unless_interrupted(server.into().shutdown()).await??)
+}
+
+/// A second signal gives up on a clean stop, which a stalled disk could hold up for ever.
+pub(super) async fn unless_interrupted<T>(stop: impl Future<Output = T>) -> Result<T, Failure> {
     let interrupted_again = super::interrupted()?;
     tokio::select! {
-        stopped = server.into().shutdown() => Ok(stopped?),
+        stopped = stop => Ok(stopped),
         () = interrupted_again => {
             tracing::warn!("stopping at once; the next start recovers as after a crash");
             std::process::exit(1)
@@ -268,7 +276,7 @@ fn by_key(settings: &[(String, String)]) -> BTreeMap<&str, &str> {
 }
 
 /// It does nothing unless we run as a service of `Type=notify`.
-fn tell_systemd(state: NotifyState<'_>) {
+pub(super) fn tell_systemd(state: NotifyState<'_>) {
     if let Err(error) = sd_notify::notify(&[state]) {
         tracing::warn!("cannot reach systemd through NOTIFY_SOCKET: {error}");
     }
@@ -283,15 +291,22 @@ fn raise_descriptor_limit() {
 
 fn announce(server: &Running, data_dir: &Path, ready_file: Option<&Path>) -> anyhow::Result<()> {
     let ((kafka, http), url) = (server.addresses(), server.http_url());
-    if let Some(path) = ready_file {
-        let ready = serde_json::json!({ "kafka": kafka[0], "http": http, "http_url": url, "listeners": kafka });
-        // It means nothing once this process has gone, so it is not worth a sync.
-        ScratchFileSystem::new(false)
-            .write_atomic(path, format!("{ready}\n").as_bytes())
-            .with_context(|| format!("cannot write the ready file {}", path.display()))?;
-    }
+    let ready =
+        serde_json::json!({ "kafka": kafka[0], "http": http, "http_url": url, "listeners": kafka });
+    write_ready_file(ready_file, &ready)?;
     let rest = url.map(|url| format!(", REST on {url}/")).unwrap_or_default();
     let ports = kafka.iter().map(SocketAddr::to_string).collect::<Vec<_>>().join(" and ");
     tracing::info!("ready: Kafka on {ports}{rest}, data in {}", data_dir.display());
     Ok(())
+}
+
+pub(super) fn write_ready_file(
+    path: Option<&Path>,
+    ready: &serde_json::Value,
+) -> anyhow::Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    // It means nothing once this process has gone, so it is not worth a sync.
+    ScratchFileSystem::new(false)
+        .write_atomic(path, format!("{ready}\n").as_bytes())
+        .with_context(|| format!("cannot write the ready file {}", path.display()))
 }

@@ -12,17 +12,26 @@ use axum::http::header::VARY;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
+use bridge::worker::Worker;
 use serde_json::{Value, json};
 
 use super::error::ApiError;
-use super::{Api, ui};
+use super::ui;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-type State = axum::extract::State<Arc<Api>>;
+pub(super) struct Connect {
+    pub(super) worker: Worker,
+    /// The listener's address, which is how Connect names a worker.
+    pub(super) worker_id: String,
+    pub(super) cluster_id: String,
+    pub(super) has_console: bool,
+}
+
+type State = axum::extract::State<Arc<Connect>>;
 type Reply<T = Json<Value>> = Result<T, ApiError>;
 
-pub(super) fn routes() -> Router<Arc<Api>> {
+pub(super) fn routes<S>(connect: Arc<Connect>) -> Router<S> {
     let routes = [
         ("/health", get(health)),
         ("/connectors", get(connectors::list).post(connectors::create)),
@@ -50,17 +59,20 @@ pub(super) fn routes() -> Router<Arc<Api>> {
         ("/connector-plugins/{class}/config/validate", put(plugins::validate)),
     ];
     // Connect ignores a trailing slash, and many a tutorial posts to `/connectors/`.
-    routes.into_iter().fold(Router::new().route("/", get(root)), |router, (path, methods)| {
-        router.route(&format!("{path}/"), methods.clone()).route(path, methods)
-    })
+    let router =
+        routes.into_iter().fold(Router::new().route("/", get(root)), |router, (path, methods)| {
+            router.route(&format!("{path}/"), methods.clone()).route(path, methods)
+        });
+    router.with_state(connect)
 }
 
 async fn root(api: State, headers: HeaderMap) -> Response {
     let vary = [(VARY, "Accept")];
-    if ui::is_browser(&headers) {
+    if api.has_console && ui::is_browser(&headers) {
         return (vary, ui::to_console()).into_response();
     }
-    let about = json!({ "version": VERSION, "commit": "unknown", "kafka_cluster_id": api.broker.cluster_id() });
+    let about =
+        json!({ "version": VERSION, "commit": "unknown", "kafka_cluster_id": api.cluster_id });
     (vary, Json(about)).into_response()
 }
 

@@ -19,8 +19,9 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
+use bridge::worker::Worker;
 use broker::GroupView;
-use platform::Space;
+use platform::{Clock, Space, SystemClock};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::registry::Registry;
@@ -33,10 +34,19 @@ pub(super) fn routes() -> Router<Arc<Api>> {
     Router::new().route("/metrics", get(scrape))
 }
 
+pub(super) fn of_bridge(worker: Worker) -> Router {
+    let scrape = BridgeScrape { worker, started_ms: SystemClock.wall_ms() };
+    Router::new().route("/metrics", get(async move || reply(scrape.clone())))
+}
+
 async fn scrape(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, ApiError> {
     let (space, groups) = tokio::join!(api.broker.measure_disk(), api.broker.groups());
+    reply(Scrape { api, space, groups })
+}
+
+fn reply(scrape: impl Collector) -> Result<impl IntoResponse, ApiError> {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(Scrape { api, space, groups }));
+    registry.register_collector(Box::new(scrape));
     // Not on the blocking pool, all of whose threads a stalled disk can take.
     let mut text = String::new();
     prometheus_text::encode(&mut text, &registry)
@@ -57,6 +67,29 @@ impl Collector for Scrape {
         topics::write(page, &broker.topics())?;
         groups::write(page, &self.groups)?;
         connectors::write(page, &self.api.worker.connectors(), broker.config().clock.wall_ms())?;
+        page.finish()
+    }
+}
+
+#[derive(Debug, Clone)]
+struct BridgeScrape {
+    worker: Worker,
+    started_ms: i64,
+}
+
+impl Collector for BridgeScrape {
+    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let (page, connectors) = (&mut Page::new(encoder), self.worker.connectors());
+        server::process(page, self.started_ms)?;
+        connectors::write(page, &connectors, SystemClock.wall_ms())?;
+        page.gauge(
+            "amphour_connector_warnings",
+            "How many warnings its status has: of a weaker guarantee, or of a wait for Kafka.",
+            connectors.iter().filter_map(|view| {
+                let labels = [("connector", page::label(view.settings.name()))];
+                Some((labels, view.tasks.first()?.status.warnings.len()))
+            }),
+        )?;
         page.finish()
     }
 }

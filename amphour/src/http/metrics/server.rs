@@ -8,17 +8,7 @@ use platform::{ProcessUsage, Space};
 use super::page::{Page, if_known};
 
 pub(super) fn write(page: &mut Page<'_>, activity: &Activity, space: Option<Space>) -> fmt::Result {
-    page.gauge(
-        "amphour_build_info",
-        "Always 1. The label has the version.",
-        [([("version", env!("CARGO_PKG_VERSION").into())], 1u32)],
-    )?;
-    page.gauge(
-        "amphour_start_time_seconds",
-        "When the broker started, since the Unix epoch.",
-        [([], activity.started_ms as f64 / 1000.0)],
-    )?;
-    process(page, ProcessUsage::now())?;
+    process(page, activity.started_ms)?;
     clients(page, activity)?;
     page.histogram(
         "amphour_sync_duration_seconds",
@@ -37,8 +27,19 @@ pub(super) fn write(page: &mut Page<'_>, activity: &Activity, space: Option<Spac
     )
 }
 
-/// Under the names that every Prometheus client gives them.
-fn process(page: &mut Page<'_>, usage: ProcessUsage) -> fmt::Result {
+pub(super) fn process(page: &mut Page<'_>, started_ms: i64) -> fmt::Result {
+    page.gauge(
+        "amphour_build_info",
+        "Always 1. The label has the version.",
+        [([("version", env!("CARGO_PKG_VERSION").into())], 1u32)],
+    )?;
+    page.gauge(
+        "amphour_start_time_seconds",
+        "When the broker or the bridge started, since the Unix epoch.",
+        [([], started_ms as f64 / 1000.0)],
+    )?;
+    // These have the names that every Prometheus client gives them.
+    let usage = ProcessUsage::now();
     let cpu = usage.cpu.map(|cpu| cpu.as_secs_f64());
     page.counter("process_cpu_seconds_total", "User and system time.", if_known(cpu))?;
     page.gauge(

@@ -1,0 +1,187 @@
+//! Which run of a connector is the latest, by the order of records in a compacted topic.
+//!
+//! Epochs cannot settle that. A task takes a new one whenever it recovers, so an instance that had
+//! been replaced would fence its successor, and go on from a position that is out of date.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bridge::config::TopicCreation;
+use bridge::partitions::PartitionError;
+use kafka_client::{Error, Isolation, TopicPartition};
+use kafka_proto::record::BatchBuilder;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::link::{Link, failure, is_stale_epoch};
+use super::topics::Topics;
+use super::{OWNERS, Outcome, fetch, now_ms};
+
+/// How long an instance may send after it last saw that it has no successor.
+const LEASE: Duration = Duration::from_secs(2);
+const VERSION: u8 = 1;
+const READ_BYTES: usize = 1 << 20;
+
+pub(super) struct Claim {
+    link: Link,
+    topics: Arc<Topics>,
+    connector: String,
+    /// The value of our record: a version, a token, and words for whoever is replaced.
+    value: String,
+    state: Mutex<State>,
+}
+
+enum State {
+    Untaken,
+    Held(Held),
+    Lost(PartitionError),
+}
+
+struct Held {
+    /// No record below this is a successor's.
+    read_to: i64,
+    confirmed: Moment,
+    /// When the lease of a forerunner has surely run out.
+    alone_from: Instant,
+}
+
+/// On both clocks, since one can be set back and the other stands still while a machine sleeps.
+#[derive(Clone, Copy)]
+struct Moment(Instant, SystemTime);
+
+impl Moment {
+    fn now() -> Self {
+        Self(Instant::now(), SystemTime::now())
+    }
+
+    fn age(self) -> Duration {
+        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
+    }
+}
+
+impl Claim {
+    pub(super) fn new(link: Link, topics: Arc<Topics>, connector: &str) -> Self {
+        let (token, pid, host) = (fastrand::u128(..), std::process::id(), host_name());
+        let value = format!("{VERSION};{token:032x};process {pid} on {host}");
+        Self { link, topics, connector: connector.to_owned(), value, state: State::Untaken.into() }
+    }
+
+    /// Becomes the latest run the first time. After that it only makes sure that it still is.
+    pub(super) async fn take(&self) -> Outcome<()> {
+        let mut state = self.state.lock().await;
+        if let State::Untaken = *state {
+            *state = State::Held(self.announce().await?);
+        }
+        self.look(&mut state).await
+    }
+
+    /// Fails if the claim was taken and is lost. Otherwise most of a lease is left when it returns.
+    pub(super) async fn confirm(&self) -> Outcome<()> {
+        let mut state = self.state.lock().await;
+        while !matches!(&*state, State::Untaken)
+            && !matches!(&*state, State::Held(held) if held.confirmed.age() < LEASE / 2)
+        {
+            self.look(&mut state).await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until no forerunner may send any more.
+    pub(super) async fn outwait_forerunner(&self) {
+        let alone_from = match &*self.state.lock().await {
+            State::Held(held) => held.alone_from,
+            _ => return,
+        };
+        tokio::time::sleep_until(alone_from).await;
+    }
+
+    /// What an error means for a writer. An epoch can also be lost with no successor: to a
+    /// forerunner's last gasp, or to the cluster's forgetting it.
+    pub(super) async fn judge(&self, error: Error) -> PartitionError {
+        match is_stale_epoch(&error) {
+            true => self.take().await.err().unwrap_or_else(|| failure(error)),
+            false => failure(error),
+        }
+    }
+
+    async fn announce(&self) -> Outcome<Held> {
+        let settings = [("cleanup.policy".to_owned(), "compact".to_owned())].into();
+        let creation = TopicCreation { partitions: Some(1), replication_factor: None, settings };
+        self.topics.create(OWNERS, creation).await?;
+
+        let mut record = BatchBuilder::new();
+        record.push(now_ms(), Some(self.connector.as_bytes()), Some(self.value.as_bytes()), &[]);
+        let record = record.finish().map_err(|why| failure(Error::Build(why)))?;
+        let confirmed = Moment::now();
+        let offset =
+            self.link.retry(|| self.link.client.produce(OWNERS, 0, record.clone())).await?;
+        let mut alone_from = Instant::now();
+        if let Some(forerunner) = self.other_in(0..offset).await? {
+            tracing::info!("connector {}: taking over from {forerunner}", self.connector);
+            alone_from += LEASE;
+        }
+        Ok(Held { read_to: offset + 1, confirmed, alone_from })
+    }
+
+    async fn look(&self, state: &mut State) -> Outcome<()> {
+        let held = match state {
+            State::Untaken => return Ok(()),
+            State::Held(held) => held,
+            State::Lost(error) => return Err(error.clone()),
+        };
+        let began = Moment::now();
+        let end = self.link.end_of(&partition()).await?;
+        let why = match self.other_in(held.read_to..end).await? {
+            Some(successor) => format!("{successor} has taken over"),
+            None if end < held.read_to => format!("{OWNERS} has lost the record of its owner"),
+            None => {
+                (held.read_to, held.confirmed) = (end, began);
+                return Ok(());
+            }
+        };
+        let error = PartitionError::Fenced(format!(
+            "fenced: {why}. To take the connector {} back, restart this process, or pause and \
+             resume the connector",
+            self.connector
+        ));
+        *state = State::Lost(error.clone());
+        Err(error)
+    }
+
+    /// The last other run of this connector that has announced itself at these offsets.
+    async fn other_in(&self, mut offsets: Range<i64>) -> Outcome<Option<String>> {
+        let (at, mut other, mut scratch) = (partition(), None, Vec::new());
+        while !offsets.is_empty() {
+            let all = Isolation::ReadUncommitted;
+            let read = fetch::read(&self.link, &at, None, offsets.start, READ_BYTES, all).await?;
+            for batch in read.batches.iter().filter(|it| !it.header().attributes.is_control()) {
+                for record in batch.records(&mut scratch).map_err(|why| failure(why.into()))? {
+                    let record = record.map_err(|why| failure(why.into()))?;
+                    let value = String::from_utf8_lossy(record.value.unwrap_or_default());
+                    let is_rival =
+                        record.key == Some(self.connector.as_bytes()) && value != self.value;
+                    if is_rival && offsets.contains(&record.offset) {
+                        other = Some(value.splitn(3, ';').nth(2).unwrap_or("another").to_owned());
+                    }
+                }
+            }
+            if read.offsets.is_empty() {
+                break;
+            }
+            offsets.start = read.offsets.end;
+        }
+        Ok(other)
+    }
+}
+
+/// Only for people to read, so any guess will do.
+fn host_name() -> String {
+    let name = std::fs::read_to_string("/proc/sys/kernel/hostname").ok();
+    let name = name.or_else(|| std::env::var("HOSTNAME").ok());
+    name.map_or("another host".into(), |name| name.trim().to_owned())
+}
+
+fn partition() -> TopicPartition {
+    TopicPartition::new(OWNERS, 0)
+}
