@@ -30,6 +30,9 @@ mod control;
 mod engine;
 mod error;
 mod faults;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod observe;
 mod orders;
 mod server;

@@ -8,6 +8,9 @@
 mod connector;
 mod context;
 mod error;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod handover;
 mod ledger;
 mod mode;

@@ -38,7 +38,7 @@ impl From<&RecordKey> for KeyRule {
 impl KeyRule {
     /// The key, or `None` if the message lacks the field.
     #[inline]
-    pub(super) fn key<'a>(&'a self, message: &Message<'a>) -> Option<Cow<'a, [u8]>> {
+    pub(crate) fn key<'a>(&'a self, message: &Message<'a>) -> Option<Cow<'a, [u8]>> {
         match self {
             Self::None => None,
             Self::Fixed(key) => Some(key.as_bytes().into()),

@@ -9,5 +9,7 @@ mod routing;
 
 pub(super) use batcher::Closed;
 pub(super) use intake::{Halt, Intake};
+#[cfg(feature = "fuzzing")]
+pub(super) use key::KeyRule;
 pub(super) use routes::{Layout, Routes};
 pub(super) use routing::Shape;
