@@ -1,5 +1,6 @@
 //! DescribeConfigs (key 32), for topics, the broker, the cluster's defaults and groups.
 
+use kafka_proto::messages::common::resource_type;
 use kafka_proto::messages::describe_configs::{RequestResource, ResponseConfig, ResponseResource};
 use kafka_proto::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
@@ -8,6 +9,10 @@ use super::{Context, once_each};
 use crate::Refusal;
 use crate::access::Operation;
 use crate::dynamic::Resource;
+use crate::error::refuse;
+
+/// A group has settings whether or not it exists, so nothing else bounds the answer.
+const MAX_GROUPS: usize = 10_000;
 
 pub(super) async fn handle(
     cx: &Context<'_>,
@@ -15,8 +20,9 @@ pub(super) async fn handle(
 ) -> DescribeConfigsResponse {
     // A resource's settings are far longer than its name, so a repeat must not get them again.
     let resources = once_each(request.resources, |r| (r.resource_type, r.resource_name.clone()));
+    let mut groups = 0;
     let results = resources.into_iter().map(|(asked, _)| {
-        let mut entry = match describe(cx, &asked) {
+        let mut entry = match count(&mut groups, &asked).and_then(|()| describe(cx, &asked)) {
             Ok(settings) => ResponseResource::default().configs(settings),
             Err(refusal) => ResponseResource::default()
                 .error_code(refusal.code())
@@ -31,6 +37,16 @@ pub(super) async fn handle(
         entry.resource_type(asked.resource_type).resource_name(asked.resource_name)
     });
     DescribeConfigsResponse::default().results(results)
+}
+
+fn count(groups: &mut usize, asked: &RequestResource) -> Result<(), Refusal> {
+    if asked.resource_type == resource_type::GROUP {
+        *groups += 1;
+        if *groups > MAX_GROUPS {
+            refuse!(POLICY_VIOLATION, "at most {MAX_GROUPS} groups can be described at once");
+        }
+    }
+    Ok(())
 }
 
 fn describe(cx: &Context<'_>, asked: &RequestResource) -> Result<Vec<ResponseConfig>, Refusal> {

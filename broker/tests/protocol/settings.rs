@@ -1,6 +1,6 @@
 use kafka_proto::ErrorCode;
 use kafka_proto::messages::common::config_source as source;
-use kafka_proto::messages::common::resource_type::{BROKER, TOPIC};
+use kafka_proto::messages::common::resource_type::{BROKER, GROUP, TOPIC};
 use kafka_proto::messages::describe_configs::ResponseConfig;
 use kafka_proto::messages::incremental_alter_configs::{APPEND, DELETE, SET, SUBTRACT};
 use kafka_proto::messages::{
@@ -160,4 +160,18 @@ fn the_manual_has_every_setting() {
         .chain(topic_settings)
         .filter(|name| !pages.iter().any(|page| page.contains(&format!("`{name}`"))));
     assert_eq!(missing.collect::<Vec<_>>(), [""; 0]);
+}
+
+#[tokio::test]
+async fn one_request_describes_the_settings_of_ten_thousand_groups() {
+    let node = Node::with_topic(&[]).await;
+    let named = |kind, name: String| {
+        describe_configs::RequestResource::default().resource_type(kind).resource_name(name)
+    };
+    let groups = (0..10_001).map(|number| named(GROUP, number.to_string()));
+    let resources = groups.chain([named(TOPIC, "t".into())]);
+    let request = DescribeConfigsRequest::default().resources(resources);
+    let results = node.client.call(&request).await.unwrap().results;
+    let codes: Vec<_> = results[9_999..].iter().map(|result| result.error_code).collect();
+    assert_eq!(codes, [ErrorCode::NONE, ErrorCode::POLICY_VIOLATION, ErrorCode::NONE]);
 }
