@@ -60,20 +60,27 @@ fn load(values: &Values) -> Result<Connector, SettingError> {
 /// `None` unless one of the `uris` has TLS.
 pub(super) fn read(reader: &mut Reader, uris: &[Uri]) -> Option<Tls> {
     let tls_keys = || SOURCE_KEYS.iter().copied().filter(|key| key.group == keys::CA.group);
+    if !uris.iter().any(|uri| uri.tls) {
+        let message = "secures nothing, since uri starts with tcp://; write tcps:// there, or \
+                       remove the key";
+        for key in tls_keys() {
+            match reader.take(key.name).filter(|_| !uris.is_empty()) {
+                // Whoever names these believes that the connection is protected. Java's keys may
+                // only be left over from a Connect worker's own Kafka clients.
+                Some(_) if [keys::CA, keys::CERTIFICATE, keys::PRIVATE_KEY].contains(&key) => {
+                    reader.fail(key.name, message);
+                }
+                Some(_) => reader.warn(key.name, message),
+                None => {}
+            }
+        }
+        return None;
+    }
     let value = |key: &'static Key| match key.kind {
         Kind::Flag | Kind::Choice(_) => Some((key.name, reader.choice(key)?.to_owned())),
         _ => Some((key.name, reader.text(key)?)),
     };
     let values: Values = tls_keys().filter_map(value).collect();
-    if !uris.iter().any(|uri| uri.tls) {
-        // Its author believes that the password and the messages are protected.
-        if let Some(key) = tls_keys().find(|key| reader.is_given(key) && !uris.is_empty()) {
-            let message = "secures nothing, since uri starts with tcp://; write tcps:// there, \
-                           or remove the TLS keys";
-            reader.fail(key.name, message);
-        }
-        return None;
-    }
     warn_of_weakness(reader, uris, &values);
     let checked = load(&values).map_err(|error| report(reader, &values, error)).ok()?;
     Some(Tls { values: values.into(), checked })

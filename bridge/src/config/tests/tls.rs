@@ -8,9 +8,11 @@ fn identity() -> (String, String) {
 }
 
 #[test]
-fn tls_keys_without_tls_are_an_error_and_a_weakened_check_is_a_warning() {
+fn tls_keys_without_tls_and_weakened_checks_are_reported() {
     let error = check(&[("ssl.ca.location", "ca.pem")]).unwrap_err().to_string();
     assert!(error.starts_with("ssl.ca.location: secures nothing"), "{error}");
+    let warning = check(&[("ssl.truststore.type", "JKS")]).unwrap().warnings.to_string();
+    assert!(warning.contains("ssl.truststore.type: secures nothing"), "{warning}");
 
     let certificate = identity().0;
     let trusting = [TCPS, ("ssl.truststore.certificates", &certificate)];
