@@ -194,11 +194,14 @@ impl<'a> Publisher<'a> {
         if !in_doubt.is_empty() {
             let ranges =
                 in_doubt.iter().map(|(at, it)| format!("{at} {}-{}", it.start, it.end - 1));
-            report.note(format_args!(
-                "the answers for these offsets were lost, so they are sent again, for AMPS to drop \
-                 or to refuse anew: {}",
+            // It is kept out of the status, where it would hide why the connection was lost.
+            tracing::warn!(
+                "connector {}, task {}: the answers for these offsets were lost, so they are sent \
+                 again, for AMPS to drop or to refuse anew: {}",
+                self.run.config.name,
+                self.run.id,
                 ranges.collect::<Vec<_>>().join(", ")
-            ));
+            );
         }
         if let Some(persisted) = lacks {
             report.possible_gap(format_args!(
