@@ -77,7 +77,7 @@ def test_a_server_that_fails_a_check_gets_no_logon_and_the_status_says_why(
         "misnamed": (secured(amphour, certificates.misnamed_server), "not valid for name"),
         "mutual": (
             secured(amphour, certificates.server, client_ca=certificates.ca),
-            "CertificateRequired",
+            "wants a certificate",
         ),
         "plain": (amphour.amps_sim(), "TLS handshake"),
     }

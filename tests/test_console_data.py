@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from harness import Amphour, create_topic, free_port, wait_until
 from harness.browser import chromium, console_tab
-from harness.connectors import plain_source
+from harness.connectors import plain_source, sink
 from harness.rest import Rest
 from harness.waiting import PATIENCE
 from parity.batches import TIME, batch
@@ -354,3 +354,17 @@ def test_five_thousand_partitions_come_a_page_at_a_time(browser, amphour):
 
     greedy = Rest(broker.http).call("GET", "/ui/api/topics/wide?limit=5000")
     assert len(greedy["partitions"]["rows"]) == 200
+
+
+def test_a_sink_shows_what_it_reads_and_leads_to_its_lag(browser, amphour):
+    broker, amps = amphour.serve(), amphour.amps_sim()
+    store(broker, "fills", {"value": b"{}"})
+    config = {**sink(amps.uri, "fills"), "useTopicHeader": False, "ampsTopic": "/eu"}
+    Rest(broker.http).create("outbound", config)
+    with console_tab(browser, broker.http) as console:
+        console.open("connectors")
+        expect(console.row("outbound")).to_contain_text("fills → AMPS /eu")
+        console.click("outbound")
+        expect(console.page.locator("main")).to_contain_text("Reads fills")
+        console.click("connect-outbound")
+        expect(console.page.locator("h1")).to_contain_text("connect-outbound")

@@ -13,94 +13,111 @@ from harness.connectors import logged_source, sink
 from harness.rest import Rest
 from harness.waiting import PATIENCE
 
-MESSAGES = 500_000
+ROUNDS = 10
+EACH_ROUND = 50_000
 PARTITIONS = 6
-KILLS = 10
-FAILOVER_AT = 5
+FAILOVER_ROUND = 5
 
 
-def replay(address, topic, count):
-    with Publisher(int(address.rpartition(":")[2]), "auditor") as client:
-        client.command({"c": "subscribe", "t": topic, "bm": "0"})
-        return [client.receive()[1] for _ in range(count)]
+class Trip:
+    """The AMPS topic `orders` goes to the Kafka topic of that name, and from there to `out`."""
 
+    def __init__(self, amphour):
+        self.amps = amphour.amps_sim("--replica=127.0.0.1:0")
+        self.on_replica = False
+        self.sent = []
+        self.broker = amphour.serve()
+        self.rest = Rest(self.broker.http)
+        create_topic(self.broker.kafka, "orders", PARTITIONS)
+        settings = {"transactional.id": "desk", "reconnect.backoff.max.ms": 100}
+        self.producer = Producer({"bootstrap.servers": self.broker.kafka, **settings})
+        self.producer.init_transactions(PATIENCE)
+        uris = f"{self.amps.uri},{self.amps.ready['replica_uri']}"
+        self.rest.create("orders", {**logged_source(uris, "orders"), "keyField": "/key"})
+        back = {**sink(uris, "orders"), "useTopicHeader": False, "ampsTopic": "out"}
+        self.rest.create("back", {**back, "tasks.max": 2})
 
-def test_each_message_comes_back_once_and_in_order(amphour, tmp_path):
-    rng = random.Random(10)
-    config = tmp_path / "sim.toml"
-    config.write_text('persisted_interval = "50ms"')
-    feed = ["--orders=orders", f"--count={MESSAGES}", "--publishers=3"]
-    amps = amphour.amps_sim(f"--config={config}", "--replica=127.0.0.1:0", *feed)
-    uris = f"{amps.uri},{amps.ready['replica_uri']}"
-    source = {**logged_source(uris, "orders"), "keyField": "/account"}
-    # Small batches leave most of the work undone at each kill.
-    back = {**sink(uris, "orders"), "useTopicHeader": False, "ampsTopic": "out", "maxBatch": 20}
+    def client(self, name):
+        address = self.amps.ready["replica" if self.on_replica else "amps"]
+        return Publisher(int(address.rpartition(":")[2]), name)
 
-    def stats(replica=True):
-        return amps.control("status", replica=replica)["stats"]
+    def publish(self, name):
+        ids = range(len(self.sent), len(self.sent) + EACH_ROUND)
+        bodies = [b'{"id":%d,"key":"k%d"}' % (number, number % 1000) for number in ids]
+        with self.client(name) as publisher:
+            publisher.publish("orders", bodies)
+        self.sent += bodies
+        if not self.on_replica:
+            wait_until(lambda: self.returned(True) == self.returned(False), "replication")
 
-    def wait_for_growth(count, replica=True):
-        goal = max(MESSAGES, stats(replica)["published"]) + count
+    def stats(self, replica):
+        return self.amps.control("status", replica=replica)["stats"]
+
+    def returned(self, replica):
+        return self.stats(replica)["published"] - len(self.sent)
+
+    def wait_for_returns(self, count):
+        """Polls fast, so that the kill that follows finds the sink at work."""
         deadline = time.monotonic() + PATIENCE
-        while stats(replica)["published"] < goal:
-            assert time.monotonic() < deadline, rest.status("back")
+        while self.returned(self.on_replica) < count:
+            assert time.monotonic() < deadline, self.rest.status("back")
             time.sleep(0.001)
 
-    broker = amphour.serve()
-    create_topic(broker.kafka, "orders", PARTITIONS)
-    rest = Rest(broker.http)
-    settings = {"transactional.id": "desk", "reconnect.backoff.max.ms": 50}
-    producer = Producer({"bootstrap.servers": broker.kafka, **settings})
-    producer.init_transactions(PATIENCE)
+    def begin(self, fate, number):
+        bodies = [json.dumps([fate, number, at]).encode() for at in range(PARTITIONS)]
+        self.producer.begin_transaction()
+        for partition, body in enumerate(bodies):
+            self.producer.produce("orders", body, partition=partition)
+        assert self.producer.flush(PATIENCE) == 0
+        return bodies
 
-    def begin(fate, number):
-        producer.begin_transaction()
-        for partition in range(PARTITIONS):
-            body = json.dumps({"fate": fate, "number": number, "partition": partition})
-            producer.produce("orders", body, partition=partition)
-        assert producer.flush(PATIENCE) == 0
 
-    rest.create("orders", source)
-    rest.create("back", {**back, "tasks.max": 2})
-    for number in range(KILLS):
-        wait_for_growth(rng.randrange(1, MESSAGES // KILLS // 4))
-        if number == FAILOVER_AT:
-            # The replica is left without some of what the first server has taken.
+def test_each_message_comes_back_once_and_in_order(amphour):
+    rng, trip, committed, is_open = random.Random(10), Trip(amphour), [], False
+    broker, amps = trip.broker, trip.amps
+    for number in range(ROUNDS):
+        broker.kill()
+        goal = len(trip.sent) + rng.randrange(EACH_ROUND // 10, EACH_ROUND // 2)
+        trip.publish(f"desk-{number % 3}")
+        if number == FAILOVER_ROUND:
             amps.control("faults", set={"pause_replication": True})
-            rest.call("PATCH", "/connectors/back/config", {"maxBatch": 200})
-            wait_until(lambda: stats(False)["published"] > stats()["published"], "a lead")
+        broker.start()
+        if is_open:
+            trip.producer.abort_transaction(PATIENCE)
+        trip.wait_for_returns(goal)
+        if number == FAILOVER_ROUND:
+            assert trip.returned(True) < trip.returned(False), "the replica is not behind"
             amps.control("stop")
-            wait_for_growth(1)
-            rest.call("PATCH", "/connectors/back/config", {"maxBatch": 20, "tasks.max": 3})
-        if number % 3 == 0:
-            begin("aborted", number)
-        broker.kill_and_restart()
-        if number % 3 == 0:
-            producer.abort_transaction(PATIENCE)
-            begin("committed", number)
-            producer.commit_transaction(PATIENCE)
+            trip.on_replica = True
+            trip.wait_for_returns(goal)
+            trip.rest.call("PATCH", "/connectors/back/config", {"tasks.max": 3})
+        if is_open := number in (1, 4, 7):
+            committed += trip.begin("committed", number)
+            trip.producer.commit_transaction(PATIENCE)
+            trip.begin("aborted", number)
 
-    total = MESSAGES + len(range(0, KILLS, 3)) * PARTITIONS
-    rest.call("PATCH", "/connectors/back/config", {"maxBatch": 1000})
-    committed = {"isolation.level": "read_committed"}
+    def has_caught_up():
+        shown = committed_offsets(broker.kafka, "connect-back", "orders")
+        return shown == end_offsets(broker.kafka, "orders")
+
+    expected = trip.sent + committed
     partition_of, logged = {}, defaultdict(list)
-    for record in consume(broker.kafka, "orders", total, settings=committed):
+    settings = {"isolation.level": "read_committed"}
+    for record in consume(broker.kafka, "orders", len(expected), settings=settings):
         partition_of[record.value] = record.partition
         logged[record.partition].append(record.value)
-    assert len(partition_of) == total
-    wait_until(
-        lambda: (
-            committed_offsets(broker.kafka, "connect-back", "orders")
-            == end_offsets(broker.kafka, "orders")
-        ),
-        "the sink's offsets",
-    )
+    assert not partition_of.keys() ^ set(expected)
+    wait_until(has_caught_up, "the sink's offsets")
     broker.stop()
 
-    assert stats()["published"] == MESSAGES + total
+    assert trip.returned(True) == len(expected)
     arrived = defaultdict(list)
-    for body in replay(amps.ready["replica"], "out", total):
-        assert b"aborted" not in body
-        arrived[partition_of[body]].append(body)
-    assert [p for p in range(PARTITIONS) if arrived[p] != logged[p]] == []
-    assert stats(False)["duplicates"] + stats()["duplicates"] > 0, "no kill caught a publish"
+    with trip.client("auditor") as auditor:
+        auditor.command({"c": "subscribe", "t": "out", "bm": "0"})
+        for body in (auditor.receive()[1] for _ in expected):
+            assert b"aborted" not in body
+            arrived[partition_of[body]].append(body)
+    assert [at for at in range(PARTITIONS) if arrived[at] != logged[at]] == []
+    duplicates = trip.stats(False)["duplicates"] + trip.stats(True)["duplicates"]
+    print(f"AMPS dropped {duplicates} resends")
+    assert duplicates > 0, "no kill caught a publish on its way"

@@ -348,3 +348,23 @@ fn publishes_are_confirmed_together_and_refused_singly() {
         assert_eq!(peer.event(ack), event);
     }
 }
+
+#[test]
+fn only_a_persisted_ack_confirms_what_is_stored() {
+    let mut peer = Peer::logged_on();
+    peer.session.confirm_stored().unwrap();
+    assert_eq!(peer.sent(), [r#"{"c":"flush","cid":"amphour.confirm","a":"persisted"}"#]);
+    for (fields, event) in [
+        (r#""a":"processed","status":"success""#, "Nothing"),
+        (r#""a":"persisted","status":"success""#, "AllStored"),
+        (
+            r#""a":"persisted","status":"failure","reason":"no""#,
+            r#"Refused { request: Confirmation, reason: "no" }"#,
+        ),
+    ] {
+        assert_eq!(
+            peer.event(&format!(r#"{{"c":"ack","cid":"amphour.confirm",{fields}}}"#)),
+            event
+        );
+    }
+}

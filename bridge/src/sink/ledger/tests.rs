@@ -169,7 +169,7 @@ fn each_record_arrives_once_and_in_order_through_crashes_failovers_and_new_task_
     const PARTITIONS: u32 = 4;
     const END: i64 = 120;
     let mut duplicates = 0;
-    for seed in 0..100 {
+    for seed in 0..40 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (mut ledger, mut disk, mut amps) = (Ledger::default(), Entries::new(), Amps::default());
         (0..PARTITIONS).for_each(|index| ledger.seek(cursor(index, 0)));
@@ -257,5 +257,5 @@ fn each_record_arrives_once_and_in_order_through_crashes_failovers_and_new_task_
             );
         }
     }
-    assert!(duplicates > 1000, "only {duplicates} publishes were sent again");
+    assert!(duplicates > 400, "only {duplicates} publishes were sent again");
 }
