@@ -32,6 +32,7 @@ pub struct Broker {
     pub(crate) transactions: Transactions,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) memory: Arc<Memory>,
+    pub(crate) strangers_memory: Arc<Memory>,
     pub(crate) surveys: Surveys,
     pub(crate) reserve: Option<Arc<Reserve>>,
     producer_ids: ProducerIds,
@@ -75,6 +76,7 @@ impl Broker {
         let reserve = config.reserve_room.then(|| Reserve::take(&config));
         Ok(Arc::new(Self {
             memory: Memory::new(&config.settings),
+            strangers_memory: Memory::for_strangers(),
             config,
             identity,
             store,

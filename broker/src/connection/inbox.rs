@@ -1,5 +1,7 @@
 //! Cuts the bytes that arrive on a connection into frames.
 
+use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +10,7 @@ use kafka_proto::{DecodeError, frame};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::memory::{FREE_BYTES, Lease, MAX_STALL, Memory};
+use super::transport::at_once;
 use super::{Hangup, Transport};
 
 /// The least room offered to a read, beyond the frame that is expected. A length is believed only
@@ -26,14 +29,14 @@ const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_secs(30);
 
 pub(super) struct Inbox {
     buffer: BytesMut,
-    memory: Arc<Memory>,
+    pub(super) memory: Arc<Memory>,
     /// Unless the buffer is small.
     loan: Option<Loan>,
     pub(super) max_frame_bytes: usize,
     /// The size of the last frame, which is the best guess at the next.
     last_frame_bytes: usize,
-    /// How much leased memory the last frame keeps, for as long as it lives.
-    pub(super) last_lease_bytes: usize,
+    /// Whether the last frame keeps a lease for as long as it lives.
+    pub(super) was_last_leased: bool,
 }
 
 /// The buffer's lease, and what has come of it since progress was last checked.
@@ -64,7 +67,7 @@ impl Inbox {
             loan: None,
             max_frame_bytes,
             last_frame_bytes: 0,
-            last_lease_bytes: 0,
+            was_last_leased: false,
         }
     }
 
@@ -78,9 +81,9 @@ impl Inbox {
         let Some(frame) = frame::split(&mut self.buffer, self.max_frame_bytes)? else {
             return Ok(None);
         };
-        (self.last_frame_bytes, self.last_lease_bytes) = (frame::PREFIX_LEN + frame.len(), 0);
+        self.last_frame_bytes = frame::PREFIX_LEN + frame.len();
+        self.was_last_leased = self.has_lease();
         let Some(Loan { lease, .. }) = &self.loan else { return Ok(Some(frame)) };
-        self.last_lease_bytes = lease.bytes();
         let frame = Bytes::from_owner(Leased { frame, _lease: Arc::clone(lease) });
         self.release_if_empty();
         Ok(Some(frame))
@@ -89,15 +92,26 @@ impl Inbox {
     /// Waits for more of the next frame, and says whether it came or the client has finished.
     pub(super) async fn fill(&mut self, transport: &mut Transport) -> Result<bool, Hangup> {
         loop {
-            let read = match self.loan.as_ref().map(|loan| loan.check_at) {
-                Some(check_at) => timeout_at(check_at, self.read(transport)).await.ok(),
-                None => Some(self.read(transport).await),
-            };
-            match read.transpose()? {
-                Some(Some(bytes)) => return Ok(bytes > 0),
-                Some(None) => self.release_if_empty(),
-                None => self.check_progress()?,
+            watched(&mut self.loan, &self.memory, transport.readable()).await?;
+            if let Err(bytes) = self.make_room(matches!(transport, Transport::Plain(_))) {
+                // Boxed, so that no connection carries room for it.
+                let lease = Box::pin(timeout(MAX_WAIT_FOR_MEMORY, self.memory.lease(bytes))).await;
+                self.resize(bytes, Some(lease.map_err(|_| Hangup::NoMemory { bytes })?));
             }
+            match watched(&mut self.loan, &self.memory, transport.read(&mut self.buffer)).await? {
+                Some(bytes) => {
+                    self.loan.iter_mut().for_each(|loan| loan.received += bytes);
+                    return Ok(bytes > 0);
+                }
+                None => self.release_if_empty(),
+            }
+        }
+    }
+
+    /// Gives up the buffer's lease, if what has arrived needs none.
+    pub(super) fn shrink(&mut self) {
+        if self.has_lease() && self.buffer.len() < FREE_BYTES {
+            self.resize(FREE_BYTES, None);
         }
     }
 
@@ -118,35 +132,6 @@ impl Inbox {
         std::future::pending().await
     }
 
-    /// `None` if it is to be tried again.
-    async fn read(&mut self, transport: &mut Transport) -> Result<Option<usize>, Hangup> {
-        transport.readable().await?;
-        let (is_plain, had_lease) = (matches!(transport, Transport::Plain(_)), self.has_lease());
-        if let Err(bytes) = self.make_room(is_plain) {
-            // Boxed, so that no connection carries room for it.
-            let lease = Box::pin(timeout(MAX_WAIT_FOR_MEMORY, self.memory.lease(bytes))).await;
-            self.resize(bytes, Some(lease.map_err(|_| Hangup::NoMemory { bytes })?));
-        }
-        // This read could wait, and then its new lease must be watched.
-        if !is_plain && !had_lease && self.has_lease() {
-            return Ok(None);
-        }
-        let read = transport.read(&mut self.buffer).await?;
-        if let Some(loan) = &mut self.loan {
-            loan.received += read.unwrap_or(0);
-        }
-        Ok(read)
-    }
-
-    fn check_progress(&mut self) -> Result<(), Hangup> {
-        let Some(loan) = &mut self.loan else { return Ok(()) };
-        if loan.received < MIN_PROGRESS_BYTES && self.memory.is_short() {
-            return Err(Hangup::Stalled);
-        }
-        (loan.check_at, loan.received) = (Instant::now() + MAX_STALL, 0);
-        Ok(())
-    }
-
     /// Makes room for a read, or says how much memory it must wait for.
     fn make_room(&mut self, may_guess: bool) -> Result<(), usize> {
         let (arrived, capacity) = (self.buffer.len(), self.buffer.capacity());
@@ -155,14 +140,19 @@ impl Inbox {
         });
         let believed = announced
             .filter(|&bytes| arrived >= MIN_READ_BYTES || bytes <= 2 * self.last_frame_bytes);
-        let guessed = (may_guess && announced.is_none()).then_some(self.last_frame_bytes);
+        // Whoever reads ahead may come to wait with a lease in hand, so only a few can.
+        let reads_ahead = self.memory.is_plentiful();
+        let guessed =
+            (may_guess && reads_ahead && announced.is_none()).then_some(self.last_frame_bytes);
         let frame_bytes = believed.or(guessed.map(|bytes| bytes.min(MAX_GUESS_BYTES))).unwrap_or(0);
         if arrived < capacity && frame_bytes <= capacity {
             return Ok(());
         }
         let best = match frame_bytes {
-            ..LARGE_FRAME_BYTES => (FRAMES_A_READ * frame_bytes).max(arrived + MIN_READ_BYTES),
-            _ => frame_bytes + MIN_READ_BYTES,
+            ..LARGE_FRAME_BYTES if reads_ahead => {
+                (FRAMES_A_READ * frame_bytes).max(arrived + MIN_READ_BYTES)
+            }
+            _ => frame_bytes.max(arrived) + MIN_READ_BYTES,
         };
         if best <= FREE_BYTES {
             self.resize(best, None);
@@ -196,6 +186,29 @@ impl Inbox {
     fn release_if_empty(&mut self) {
         if self.buffer.is_empty() && self.loan.take().is_some() {
             self.buffer = BytesMut::new();
+        }
+    }
+}
+
+/// Waits for the client, unless it sits on a loan while memory is short.
+async fn watched<T>(
+    loan: &mut Option<Loan>,
+    memory: &Memory,
+    wait: impl Future<Output = io::Result<T>>,
+) -> Result<T, Hangup> {
+    let mut wait = pin!(wait);
+    let Some(loan) = loan else { return Ok(wait.await?) };
+    // Most reads are ready, and are spared the timer.
+    if let Some(done) = at_once(wait.as_mut()).await {
+        return Ok(done?);
+    }
+    loop {
+        match timeout_at(loan.check_at, wait.as_mut()).await {
+            Ok(done) => return Ok(done?),
+            Err(_) if loan.received < MIN_PROGRESS_BYTES && memory.is_short() => {
+                return Err(Hangup::Stalled);
+            }
+            Err(_) => (loan.check_at, loan.received) = (Instant::now() + MAX_STALL, 0),
         }
     }
 }

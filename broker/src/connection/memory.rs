@@ -19,6 +19,7 @@ use super::Hangup;
 use crate::Settings;
 
 pub(super) const FREE_BYTES: usize = 8 << 10;
+const STRANGERS_BYTES: usize = 8 << 20;
 /// How long a lease may lie idle while memory is short.
 pub(super) const MAX_STALL: Duration = Duration::from_secs(2);
 /// A lease must leave this many times its own size, up to a quarter of the whole. Requests of one
@@ -60,6 +61,11 @@ impl Memory {
     pub(crate) fn new(settings: &Settings) -> Arc<Self> {
         let given = usize::try_from(settings.request_memory_bytes).ok().filter(|&bytes| bytes > 0);
         Self::with_limit(given.unwrap_or(usize::MAX))
+    }
+
+    /// For clients that have yet to log in, so that they can take none from those that have.
+    pub(crate) fn for_strangers() -> Arc<Self> {
+        Self::with_limit(STRANGERS_BYTES)
     }
 
     pub(super) fn with_limit(limit: usize) -> Arc<Self> {

@@ -42,8 +42,8 @@ use crate::listener::{Entrance, Ticket};
 use crate::topics::TopicCache;
 use crate::{Address, Broker};
 
-/// A request that waits, as a Fetch can for weeks, may keep this much while memory is short.
-const MAX_IDLE_LEASE_BYTES: usize = 256 << 10;
+/// A group member's request up to this size is not hurried when memory is short.
+const MAX_MEMBER_BYTES: usize = 256 << 10;
 
 /// What handlers know about the connection that a request came on.
 pub(crate) struct Session {
@@ -98,6 +98,8 @@ struct Connection {
     transport: Transport,
     /// On a listener with SASL.
     login: Option<Box<Login>>,
+    /// Until it has logged in, the strangers'.
+    memory: Arc<Memory>,
     inbox: Inbox,
     produces: Pipeline,
     outbox: Outbox,
@@ -178,21 +180,27 @@ impl Connection {
     }
 
     /// Has a handler answer, and hurries it if there is no point in waiting.
-    async fn answer(&mut self, header: RequestHeader, body: Bytes) -> Result<(), Hangup> {
+    async fn answer(&mut self, header: RequestHeader, mut body: Bytes) -> Result<(), Hangup> {
         let cx = Context { broker: &self.broker, session: &self.session, header };
-        // These two are mostly bytes that nobody here looks into.
+        let memory = &self.memory;
+        // These two are mostly bytes that the group keeps, and nobody here looks into.
         let is_opaque = matches!(cx.header.api_key, ApiKey::JoinGroup | ApiKey::SyncGroup);
-        let workspace = match body.len() > FREE_BYTES && !is_opaque {
-            true => Some(Box::pin(cx.broker.memory.lease_to_answer(body.len())).await?),
-            false => None,
+        let is_small = body.len() <= if is_opaque { MAX_MEMBER_BYTES } else { FREE_BYTES };
+        let _workspace = match is_small || is_opaque {
+            true => None,
+            false => Some(Box::pin(memory.lease_to_answer(body.len())).await?),
         };
-        let holds_much = workspace.is_some() && cx.header.api_key == ApiKey::Fetch
-            || self.inbox.last_lease_bytes > MAX_IDLE_LEASE_BYTES;
+        // A request can wait for weeks, so a small one lets go of the buffer that it came in.
+        if is_small && self.inbox.was_last_leased {
+            body = Bytes::copy_from_slice(&body);
+        }
+        self.inbox.shrink();
+        let has_lease = !is_small || self.inbox.has_lease();
         let mut was_hurried = false;
         let watch = async {
             tokio::select! {
                 () = self.inbox.closed(&mut self.transport) => {}
-                () = cx.broker.memory.wanted_back(), if holds_much => was_hurried = true,
+                () = memory.wanted_back(), if has_lease => was_hurried = true,
             }
             cx.session.closing.cancel();
             std::future::pending().await
@@ -222,7 +230,7 @@ impl Connection {
     }
 
     async fn flush(&mut self) -> Result<(), Hangup> {
-        let sender = Sender::new(&self.broker.memory, self.max_idle, self.inbox.has_lease());
+        let sender = Sender::new(&self.memory, self.max_idle, self.inbox.has_lease());
         let sent = sender.send(&mut self.outbox, &mut self.transport).await;
         // Nothing can follow a part of a reply.
         sent.inspect_err(|_| (self.outbox, self.produces) = Default::default())

@@ -1,10 +1,8 @@
 //! Gets an outbox onto the socket, at the client's pace and within limits.
 
-use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
 use security::Stream;
@@ -12,6 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 use super::memory::{FREE_BYTES, Lease, Memory};
+use super::transport::at_once;
 use super::{Hangup, Outbox, Transport};
 
 /// How much of a file is read at a time to be encrypted.
@@ -113,7 +112,7 @@ impl<'a> Sender<'a> {
         progress: impl Future<Output = io::Result<T>>,
     ) -> Result<T, Hangup> {
         let mut progress = pin!(progress);
-        if let Poll::Ready(made) = poll_fn(|cx| Poll::Ready(progress.as_mut().poll(cx))).await {
+        if let Some(made) = at_once(progress.as_mut()).await {
             return Ok(made?);
         }
         if held > self.lease.as_ref().map_or(0, Lease::bytes) + FREE_BYTES {

@@ -74,9 +74,14 @@ impl Connection {
         let settings = &broker.config.settings;
         let max_idle = u64::try_from(settings.connections_max_idle_ms).ok().filter(|&ms| ms > 0);
         let login = |sasl| Box::new(Login::new(Arc::clone(&broker), sasl));
+        let (memory, max_frame_bytes) = match security.sasl {
+            Some(_) => (&broker.strangers_memory, settings.max_login_bytes),
+            None => (&broker.memory, settings.max_request_bytes),
+        };
         Ok(Self {
             login: security.sasl.clone().map(login),
-            inbox: Inbox::new(Arc::clone(&broker.memory), settings.max_request_bytes),
+            inbox: Inbox::new(Arc::clone(memory), max_frame_bytes),
+            memory: Arc::clone(memory),
             max_idle: max_idle.map_or(A_LONG_TIME, Duration::from_millis).min(A_LONG_TIME),
             produces: Pipeline::default(),
             outbox: Outbox::default(),
@@ -90,15 +95,15 @@ impl Connection {
 
     /// Serves requests until the client has logged in, if it must, and says whether it stayed.
     async fn log_in(&mut self, is_kafka_client: &mut bool) -> Result<bool, Hangup> {
-        let max_request_bytes = self.inbox.max_frame_bytes;
         while let Some(login) = &self.login {
             if let Some(principal) = login.principal() {
-                (self.session.principal, self.inbox.max_frame_bytes) =
-                    (principal, max_request_bytes);
+                self.session.principal = principal;
+                self.memory = Arc::clone(&self.broker.memory);
+                self.inbox.memory = Arc::clone(&self.memory);
+                self.inbox.max_frame_bytes = self.broker.config.settings.max_request_bytes;
                 self.ticket.introduce();
                 break;
             }
-            self.inbox.max_frame_bytes = self.broker.config.settings.max_login_bytes;
             match self.inbox.next_frame()? {
                 Some(frame) => self.begin(frame).await?,
                 None if self.inbox.fill(&mut self.transport).await? => {}

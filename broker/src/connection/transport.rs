@@ -1,7 +1,10 @@
 //! A connection's socket, with or without TLS.
 
+use std::future::poll_fn;
 use std::io::{self, ErrorKind};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::Poll;
 
 use bytes::BytesMut;
 use security::Stream;
@@ -30,6 +33,14 @@ impl Transport {
             Self::Plain(socket) => read_now(socket, buffer),
             Self::Secure(stream) => stream.read_buf(buffer).await.map(Some),
         }
+    }
+}
+
+/// The outcome of `step`, if there is no need to wait for it.
+pub(super) async fn at_once<T>(mut step: Pin<&mut impl Future<Output = T>>) -> Option<T> {
+    match poll_fn(|cx| Poll::Ready(step.as_mut().poll(cx))).await {
+        Poll::Ready(outcome) => Some(outcome),
+        Poll::Pending => None,
     }
 }
 

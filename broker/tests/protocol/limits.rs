@@ -35,17 +35,24 @@ async fn partitions_are_limited_across_topics() {
 #[tokio::test]
 async fn producers_take_turns_at_memory_while_the_disk_is_slow_and_none_is_lost() {
     let node = Setup::new().set("queued.max.request.bytes", "2000000").start().await;
-    node.create("t", 1, &[]).await;
+    node.create("t", 2, &[]).await;
     let stalled = stall(&node, Op::Write, "t-0");
     let request = produce_request([(0, batch(&[&"x".repeat(400_000)]))]);
     let mut producers = tokio::task::JoinSet::new();
     for _ in 0..12 {
         let (client, request) = (node.connect().await, request.clone());
+        // After this its connection would read ahead.
+        client
+            .call_at(BY_NAME, &produce_request([(1, batch(&[&"x".repeat(16_000)]))]))
+            .await
+            .unwrap();
         producers
             .spawn(async move { produced(client.call_at(BY_NAME, &request).await.unwrap())[0] });
     }
     eventually(async || node.broker.activity().request_memory_bytes > 1_200_000).await;
     node.client.call(&MetadataRequest::default()).await.unwrap();
+    // Longer than a client may stall. Those that wait for us are not stalling.
+    tokio::time::sleep(std::time::Duration::from_millis(4500)).await;
     assert!(node.broker.activity().request_memory_bytes <= 2_000_000);
 
     drop(stalled);
@@ -68,4 +75,30 @@ async fn a_large_request_that_waits_is_answered_early_when_another_needs_its_mem
     assert_eq!(fetched(reply.unwrap())[0].error_code, ErrorCode::NONE);
     tokio::time::timeout(PATIENCE, read_frame(&mut socket)).await.expect("it kept its memory");
     assert_closes(&mut socket).await;
+}
+
+#[tokio::test]
+async fn a_small_request_that_waits_holds_no_memory_whatever_came_before_and_after_it() {
+    let node = Node::with_topic(&[]).await;
+    let mut socket = TcpStream::connect(node.address).await.unwrap();
+    let large = produce_request([(1, batch(&[&"x".repeat(250_000)]))]);
+    socket.write_all(&encoded(1, BY_NAME, &large)).await.unwrap();
+    read_frame(&mut socket).await;
+
+    let fetch = encoded(2, BY_NAME, &fetch_request([(0, 0)]).max_wait_ms(i32::MAX));
+    socket.write_all(&[&fetch[..], &[0, 0]].concat()).await.unwrap();
+    assert_waits(&mut Box::pin(read_frame(&mut socket))).await;
+    eventually(async || node.broker.activity().request_memory_bytes == 0).await;
+}
+
+#[tokio::test]
+async fn a_fetch_session_is_not_kept_for_names_that_are_made_up() {
+    let node = Node::with_topic(&[]).await;
+    let mut long_name = fetch_request([(0, 0)]);
+    long_name.topics[0].topic = "t".repeat(250).into();
+    let some = |count| fetch_request((0..count).map(|partition| (partition, 0)));
+    for (request, is_kept) in [(some(100), true), (some(200), false), (long_name, false)] {
+        let reply = node.client.call_at(BY_NAME, &request.session_epoch(0)).await.unwrap();
+        assert_eq!(reply.session_id != 0, is_kept);
+    }
 }

@@ -113,7 +113,7 @@ async fn after_a_handshake_of_version_0_the_messages_are_bare() {
 #[tokio::test]
 async fn nothing_is_served_in_the_middle_of_a_login() {
     let node = Node::with_topic(&[]).await;
-    let address = secured(&node, &[USERS]).await;
+    let address = secured(&node, &[USERS, ("connections.max.reauth.ms", "3600000")]).await;
     let produce = encoded(1, BY_NAME, &produce_request([(0, batch(&["unwanted"]))]));
     for is_second_login in [false, true] {
         let mut socket = TcpStream::connect(address).await.unwrap();
@@ -189,4 +189,26 @@ async fn a_client_that_does_not_log_in_in_time_is_closed() {
     let mut socket = TcpStream::connect(secured(&node, &[]).await).await.unwrap();
     assert_closes(&mut socket).await;
     metadata(&mut TcpStream::connect(node.address).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn strangers_take_no_memory_from_a_client_that_has_logged_in() {
+    let setup = Setup::new().set("socket.connection.setup.timeout.ms", "600000");
+    let node = setup.set("queued.max.request.bytes", "2000000").start().await;
+    node.create("t", 1, &[]).await;
+    let address = secured(&node, &[USERS]).await;
+    let mut strangers = Vec::new();
+    for _ in 0..30 {
+        let mut socket = TcpStream::connect(address).await.unwrap();
+        socket.write_u32(500_000).await.unwrap();
+        socket.write_all(&[0; 5000]).await.unwrap();
+        strangers.push(socket);
+    }
+    assert_closes(&mut strangers[0]).await;
+    assert_eq!(node.broker.activity().request_memory_bytes, 0);
+
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    log_in(&mut socket, plain("alice", "a")).await;
+    let large = produce_request([(0, batch(&[&"x".repeat(900_000)]))]);
+    assert_eq!(produced(call(&mut socket, BY_NAME, large).await), [Ok(0)]);
 }

@@ -4,6 +4,9 @@ use super::scram::{self, Credential, Hash};
 use super::{LoginError, Mechanism};
 use crate::Secret;
 
+/// A server keeps SCRAM's first message until the second, and anyone can send one.
+const MAX_FIRST_BYTES: usize = 8 << 10;
+
 /// Who may log in.
 pub trait Users {
     /// The password that the configuration gives this user, for PLAIN.
@@ -84,6 +87,9 @@ impl Gate {
         message: &str,
         users: &dyn Users,
     ) -> Result<String, LoginError> {
+        if message.len() > MAX_FIRST_BYTES {
+            return Err(LoginError::Malformed("the first message is over 8 KiB"));
+        }
         let ["n" | "y", acting_as, bare] = message.splitn(3, ',').collect::<Vec<_>>()[..] else {
             return Err(LoginError::Malformed("expected a header without channel binding"));
         };

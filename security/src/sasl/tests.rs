@@ -83,6 +83,14 @@ fn a_proof_that_is_cut_short_proves_nothing() {
 }
 
 #[test]
+fn a_client_cannot_leave_a_large_nonce_with_the_server() {
+    let login = Login::new(SCRAM_256, "a,b=c", "guess".into());
+    let step = |bytes| Gate::new(SCRAM_256).step(&login.start_with("n".repeat(bytes)).1, &Known);
+    assert!(step(8000).is_ok());
+    assert_eq!(step(8200), Err(LoginError::Malformed("the first message is over 8 KiB")));
+}
+
+#[test]
 fn nobody_may_act_as_another_user() {
     let step = |mechanism, message: &str| Gate::new(mechanism).step(message.as_bytes(), &Known);
     assert!(step(Mechanism::Plain, "admin\0admin\0configured").unwrap().is_done);

@@ -15,6 +15,9 @@ use crate::access::Operation;
 use crate::handlers::Context;
 use crate::partition::{KeySet, Watch};
 
+const SPARE_SLOTS: usize = 100;
+const MAX_NAME_BYTES: usize = 249;
+
 /// A topic as requests name it. The version decides which half is set.
 pub(super) type TopicKey = (Str, TopicId);
 
@@ -43,6 +46,15 @@ struct Slot {
 impl Interest {
     pub(super) fn is_empty(&self) -> bool {
         self.slots.len() == self.free.len()
+    }
+
+    /// Whether most of its memory is for partitions that the reader can read. Without that rule,
+    /// any client could have us keep names that it has made up.
+    pub(super) fn is_worth_keeping(&self) -> bool {
+        let slots = || self.slots.iter().flatten();
+        let readable = slots().filter(|slot| slot.wanted.partition.is_ok()).count();
+        self.slots.len() <= 2 * readable + SPARE_SLOTS
+            && slots().all(|slot| slot.topic.0.len() <= MAX_NAME_BYTES)
     }
 
     pub(super) fn set_replica(&mut self, cx: &Context<'_>, is_replica: bool) {

@@ -65,8 +65,11 @@ impl FetchSessions {
             request.forgotten_topics_data.clear();
             Session::new(cx, by_topic_id)
         });
-        session.update(cx, request);
-        if epoch != NO_SESSION && (1..=MAX_PARTITIONS).contains(&session.keys.len()) {
+        let has_grown = session.update(cx, request);
+        if epoch != NO_SESSION
+            && (1..=MAX_PARTITIONS).contains(&session.keys.len())
+            && (!has_grown || session.interest.is_worth_keeping())
+        {
             session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
             // Commits between its requests count too.
             session.interest.begin_watch();
@@ -97,7 +100,9 @@ impl Session {
         })
     }
 
-    fn update(&mut self, cx: &Context<'_>, request: FetchRequest) {
+    /// Says whether the request has added partitions.
+    fn update(&mut self, cx: &Context<'_>, request: FetchRequest) -> bool {
+        let before = self.keys.len();
         let (now, version) = (Instant::now(), cx.broker.topics.version());
         if version != self.refreshed.1 || now - self.refreshed.0 >= REFRESH_INTERVAL {
             self.refreshed = (now, version);
@@ -115,6 +120,7 @@ impl Session {
                 }
             }
         }
+        let has_grown = self.keys.len() > before;
         for forgotten in request.forgotten_topics_data {
             let topic = (forgotten.topic, forgotten.topic_id);
             for partition in forgotten.partitions {
@@ -123,5 +129,6 @@ impl Session {
                 }
             }
         }
+        has_grown
     }
 }
