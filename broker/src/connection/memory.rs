@@ -26,7 +26,7 @@ pub(super) const MAX_STALL: Duration = Duration::from_secs(2);
 /// size can therefore never crowd out smaller ones.
 const HEADROOM: usize = 16;
 /// About how much larger a partition is in a handler than on the wire.
-const GROWTH: usize = 16;
+const GROWTH: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct Memory {
@@ -111,7 +111,7 @@ impl Memory {
         }
     }
 
-    pub(super) fn try_lease(self: &Arc<Self>, bytes: usize) -> Option<Lease> {
+    pub(crate) fn try_lease(self: &Arc<Self>, bytes: usize) -> Option<Lease> {
         let more = |leased: usize| self.fits(leased, bytes).then(|| leased + bytes);
         self.leased.try_update(SeqCst, SeqCst, more).ok()?;
         Some(Lease { memory: Arc::clone(self), bytes })

@@ -174,7 +174,9 @@ handlers! {
 
 /// Queues a Produce request's batches.
 pub(crate) async fn begin_produce(cx: &Context<'_>, body: &Bytes) -> Result<Producing, Hangup> {
-    Ok(produce::begin(cx, Message::decode(body, cx.version())?).await)
+    let request = Message::decode(body, cx.version())?;
+    let workspace = produce::workspace(cx, &request, body.len())?;
+    Ok(produce::begin(cx, request, workspace).await)
 }
 
 /// Handles any request but Produce.

@@ -64,12 +64,12 @@ async fn producers_take_turns_at_memory_while_the_disk_is_slow_and_none_is_lost(
 
 #[tokio::test]
 async fn a_large_request_that_waits_is_answered_early_when_another_needs_its_memory() {
-    let node = Setup::new().set("queued.max.request.bytes", "12000000").start().await;
+    let node = Setup::new().set("queued.max.request.bytes", "24000000").start().await;
     node.create("t", 1, &[]).await;
     let request = fetch_request(std::iter::repeat_n((0, 0), 12_000)).max_wait_ms(i32::MAX);
     let mut socket = TcpStream::connect(node.address).await.unwrap();
     socket.write_all(&encoded(1, BY_NAME, &request)).await.unwrap();
-    eventually(async || node.broker.activity().request_memory_bytes > 6_000_000).await;
+    eventually(async || node.broker.activity().request_memory_bytes > 11_000_000).await;
 
     let reply = node.client.call_at(BY_NAME, &request.max_wait_ms(0)).await;
     assert_eq!(fetched(reply.unwrap())[0].error_code, ErrorCode::NONE);
@@ -101,4 +101,14 @@ async fn a_fetch_session_is_not_kept_for_names_that_are_made_up() {
         let reply = node.client.call_at(BY_NAME, &request.session_epoch(0)).await.unwrap();
         assert_eq!(reply.session_id != 0, is_kept);
     }
+}
+
+#[tokio::test]
+async fn a_produce_of_empty_entries_is_charged_for_them() {
+    let node = Node::with_topic(&[]).await;
+    let _stalled = stall(&node, Op::Write, "t-0");
+    let empty = (2..10_000).map(|partition| (partition, bytes::Bytes::new()));
+    let request = produce_request([(0, batch(&["waits"]))].into_iter().chain(empty));
+    let _reply = node.client.send(BY_NAME, &request).await.unwrap();
+    eventually(async || node.broker.activity().request_memory_bytes > 4_000_000).await;
 }

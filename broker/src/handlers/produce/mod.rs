@@ -24,12 +24,17 @@ use self::transactional::Unadmitted;
 use self::unpack::Unpacker;
 use super::Context;
 use crate::access::Operation;
-use crate::connection::{Hangup, Outbox};
+use crate::connection::{Hangup, Lease, Outbox};
 use crate::error::refuse;
 use crate::{Partition, Pending, Refusal, Stored, Topic, topics};
 
+const FEW_ENTRIES: usize = 20;
+/// About what a partition takes in the request and in the response together.
+const BYTES_PER_ENTRY: usize = 400;
+
 /// A request whose batches are queued. Its response fills in as they commit.
 pub(crate) struct Producing {
+    _workspace: Option<Lease>,
     header: RequestHeader,
     acks: i16,
     response: ProduceResponse,
@@ -47,8 +52,28 @@ struct Waiting {
 }
 
 /// It waits only if a batch is compressed, or part of a transaction.
-pub(super) async fn begin(cx: &Context<'_>, request: ProduceRequest) -> Producing {
+/// A request's own lease stands for its entries, unless they are too short to hold a batch each.
+pub(super) fn workspace(
+    cx: &Context<'_>,
+    request: &ProduceRequest,
+    request_bytes: usize,
+) -> Result<Option<Lease>, Hangup> {
+    let entries: usize =
+        request.topic_data.iter().map(|topic| 1 + topic.partition_data.len()).sum();
+    if entries <= FEW_ENTRIES + request_bytes / BatchHeader::LEN {
+        return Ok(None);
+    }
+    let bytes = entries * BYTES_PER_ENTRY;
+    cx.broker.memory.try_lease(bytes).map(Some).ok_or(Hangup::NoMemory { bytes })
+}
+
+pub(super) async fn begin(
+    cx: &Context<'_>,
+    request: ProduceRequest,
+    workspace: Option<Lease>,
+) -> Producing {
     let mut producing = Producing {
+        _workspace: workspace,
         header: cx.header.clone(),
         acks: request.acks,
         response: ProduceResponse::default(),
