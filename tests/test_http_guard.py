@@ -57,6 +57,17 @@ def trusting(certificates, identity=None):
     return context
 
 
+def test_a_placeholder_is_never_itself_the_password(amphour, tmp_path):
+    placeholder = f"${{file:{private_file(tmp_path / 'secrets', 'ann=filled-in')}:ann}}"
+    _, ready = start(amphour, settings={"http.basic.auth": f"ann:{placeholder}"})
+    assert Rest(ready["http"], "ann:filled-in").send("GET", "/").status == 200
+    assert Rest(ready["http"], f"ann:{placeholder}").send("GET", "/").status == 401
+
+    unset = amphour.run("serve", "--ephemeral", "--set=http.basic.auth=ann:${env:NO_SUCH_NAME}")
+    assert unset.status == 2
+    assert "http.basic.auth: cannot resolve ${env:NO_SUCH_NAME}" in unset.stderr
+
+
 def test_everything_but_the_probes_needs_a_login(amphour, tmp_path):
     users = private_file(tmp_path / "users", "# The desk\nbob: p:w;x\n")
     _, ready = start(

@@ -132,7 +132,7 @@ fn configure(args: &Args) -> Result<BridgeConfig, Failure> {
     #[cfg(feature = "http")]
     let others = {
         config.http = args.http.clone().and_then(|port| port.0);
-        config.http_settings = amphour::HttpSettings::from_settings(set).map_err(Failure::usage)?;
+        config.http_settings = assignments::for_http(set, &config.providers)?;
         others.filter(|(key, _)| !amphour::HttpSettings::is_setting(key))
     };
     if let Some((key, _)) = { others }.next() {

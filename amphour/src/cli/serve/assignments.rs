@@ -23,6 +23,22 @@ pub(in crate::cli) fn refuse_strays(files: &[PathBuf]) -> Result<(), Failure> {
     }
 }
 
+/// Reads the HTTP port's settings. A placeholder that was left as it is would be the password.
+#[cfg(feature = "http")]
+pub(in crate::cli) fn for_http<'a>(
+    settings: impl Iterator<Item = (&'a str, &'a str)>,
+    providers: &bridge::config::Providers,
+) -> Result<amphour::HttpSettings, Failure> {
+    let own = settings.filter(|(key, _)| amphour::HttpSettings::is_setting(key));
+    let resolved = own.map(|(key, value)| match providers.resolve_own(value) {
+        Ok(value) => Ok((key, value)),
+        Err(cause) => Err(Failure::usage(format_args!("{key}: {cause}"))),
+    });
+    let resolved = resolved.collect::<Result<Vec<_>, _>>()?;
+    amphour::HttpSettings::from_settings(resolved.iter().map(|(key, value)| (*key, &**value)))
+        .map_err(Failure::usage)
+}
+
 /// A semicolon parts two settings only if a key with a dot in it comes next. Others belong to the
 /// value: a JAAS line ends in one, and a password may have any.
 fn split(mut flag: &str) -> Vec<&str> {

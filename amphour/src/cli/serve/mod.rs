@@ -256,8 +256,7 @@ fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Fail
         settings.filter(|(key, _)| !Providers::is_setting(key) && !listeners::is_setting(key));
     #[cfg(feature = "http")]
     let settings = {
-        let http = amphour::HttpSettings::from_settings(settings.clone());
-        config.http_settings = http.map_err(Failure::usage)?;
+        config.http_settings = assignments::for_http(settings.clone(), &config.providers)?;
         settings.filter(|(key, _)| !amphour::HttpSettings::is_setting(key))
     };
     config.broker.settings = Settings::new(settings).map_err(Failure::usage)?;
