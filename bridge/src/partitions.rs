@@ -57,6 +57,12 @@ pub trait Partitions: Send + Sync {
         None
     }
 
+    /// Fails with [`PartitionError::Fenced`] if this view has been succeeded. That is how a task
+    /// with nothing to write hears of it, and leaves its AMPS client name to the successor.
+    fn confirm(&self) -> Reply<()> {
+        Box::pin(std::future::ready(Ok(())))
+    }
+
     /// What an operator should know about the topics that this view has been asked about.
     fn warnings(&self) -> Vec<String> {
         Vec::new()

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bridge::partitions::{
-    Consumer, Cursor, Extent, GroupOffset, Listing, PartitionError, PartitionId, Reply, Stretch,
+    Consumer, Cursor, Extent, GroupOffset, Listing, PartitionError, PartitionId, Partitions, Reply,
+    Stretch,
 };
 use kafka_client::{Error, Isolation, Target, TopicPartition};
 use kafka_proto::messages::offset_delete::{OffsetDeleteRequest, RequestPartition, RequestTopic};
@@ -39,7 +40,7 @@ impl RemoteConsumer {
 
 impl Shared {
     async fn topics(&self) -> Outcome<Vec<Listing>> {
-        self.partitions.check_claim().await?;
+        self.partitions.confirm().await?;
         let (link, mut listed) = (&self.partitions.link, self.listed.lock().await);
         let max_age = link.client.config().metadata_max_age;
         if let Some((_, topics)) = listed.as_ref().filter(|(made, _)| made.elapsed() < max_age) {
@@ -139,7 +140,7 @@ impl Consumer for RemoteConsumer {
         let (this, noted) = (Arc::clone(&self.0), noted.collect());
         Box::pin(async move {
             // Kafka would take these from an instance that has been replaced.
-            this.partitions.check_claim().await?;
+            this.partitions.confirm().await?;
             let stored = this.partitions.link.client.commit_with_notes(&this.group, &noted).await;
             stored.map_err(|error| this.group_failure(error))
         })

@@ -53,23 +53,12 @@ impl RemotePartitions {
         let link = Link::new(client);
         Self { topics: Topics::new(link.clone(), None).into(), link, expiry, claim: None }
     }
-
-    /// How a task that has nothing to write hears of its successor.
-    async fn check_claim(&self) -> Outcome<()> {
-        match &self.claim {
-            Some(claim) => claim.confirm().await,
-            None => Ok(()),
-        }
-    }
 }
 
 impl Partitions for RemotePartitions {
     fn describe(&self, topic: &str) -> Reply<Option<Topic>> {
-        let (this, topic) = (self.clone(), remote_name(topic).to_owned());
-        Box::pin(async move {
-            this.check_claim().await?;
-            this.topics.describe(&topic).await
-        })
+        let (topics, topic) = (Arc::clone(&self.topics), remote_name(topic).to_owned());
+        Box::pin(async move { topics.describe(&topic).await })
     }
 
     fn create(&self, topic: &str, settings: &TopicCreation) -> Reply<Topic> {
@@ -129,6 +118,11 @@ impl Partitions for RemotePartitions {
         let topics = Arc::new(Topics::new(link.clone(), Some(name)));
         let claim = Some(Claim::new(link.apart(), Arc::clone(&topics), name).into());
         Some(Arc::new(Self { link, topics, expiry: self.expiry, claim }))
+    }
+
+    fn confirm(&self) -> Reply<()> {
+        let Some(claim) = self.claim.clone() else { return Box::pin(ready(Ok(()))) };
+        Box::pin(async move { claim.confirm().await })
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -34,6 +34,7 @@ pub(super) struct Survey<'a> {
 
 impl Survey<'_> {
     pub(super) async fn run(mut self) -> Result<Vec<Sighting>, SourceError> {
+        self.connector.context.partitions().confirm().await?;
         if let Some(wanted) = self.wanted.take() {
             self.create(&wanted).await?;
             self.topics.entry(wanted).or_default();
