@@ -12,7 +12,13 @@ import pytest
 from harness import Amphour, Broker, Certificates, Java, KafkaBroker, Processes
 
 # Workers take the files in order. A long one that began last would end up running alone.
-LONGEST_FILES = {"test_install.py", "test_exactly_once.py", "test_clients.py", "test_main_job.py"}
+LONGEST_FILES = {
+    "test_bridge_kafka.py",
+    "test_install.py",
+    "test_exactly_once.py",
+    "test_clients.py",
+    "test_main_job.py",
+}
 LONGEST_FILES |= {"test_bridge_kafka.py", "test_round_trip.py", "test_torture.py", "test_access.py"}
 
 

@@ -73,12 +73,16 @@ class Java:
         return broker
 
 
+def new_cluster_id() -> str:
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 class KafkaBroker:
     """An Apache Kafka node that is both broker and controller. `kafka` is its HOST:PORT."""
 
     process: Process
 
-    def __init__(self, java: Java, settings: Mapping[str, object]) -> None:
+    def __init__(self, java: Java, settings: Mapping[str, object], cluster_id: str = "") -> None:
         home = java.processes.new_directory("kafka")
         controller = f"127.0.0.1:{free_port()}"
         self.kafka = f"127.0.0.1:{free_port()}"
@@ -106,15 +110,21 @@ class KafkaBroker:
             **settings,
         }
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        cluster_id = cluster_id or new_cluster_id()
         java.run("storage", "format", f"--cluster-id={cluster_id}", "--config", self._properties)
 
     def start(self) -> None:
+        self.launch()
+        self.wait_until_started()
+
+    def launch(self) -> None:
         # Its port accepts connections long before it serves, so only the log tells.
         announce = "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info"
-        process = self._java.start("server-start", self._properties, jvm=[announce])
+        self.process = self._java.start("server-start", self._properties, jvm=[announce])
+
+    def wait_until_started(self) -> None:
+        process = self.process
         process.wait_until(lambda: "Kafka Server started" in process.stderr, "Kafka to start")
-        self.process = process
 
     def stop(self) -> None:
         """Shuts down cleanly."""
