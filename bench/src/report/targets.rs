@@ -30,6 +30,7 @@ impl Target {
         let ratio = match name {
             "produce-large-vs-bare" => Some(0.75),
             "fetch-vs-bare" => Some(0.85),
+            "bridge-remote" | "bridge-remote-vs-tuned" => Some(5.0),
             "recovery-one-partition" => Some(10.0),
             // A rise of 30%.
             _ if name.starts_with("growth-") && !name.ends_with("-anonymous") => Some(1.0 / 1.3),

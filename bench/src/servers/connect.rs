@@ -38,10 +38,12 @@ impl Connect {
         javac.args(["-proc:none", "-cp"]).arg(java.class_path(dir)).arg(source);
         Process::spawn(&mut javac, &setup.cores, dir.join("javac.log"))?.finish()?;
 
+        // A worker of an earlier workload may have used the same Kafka.
+        let group = format!("connect-{}", rest.port());
         let mut settings = format!(
             "bootstrap.servers={}
              listeners=http://{rest}
-             group.id=connect
+             group.id={group}
              exactly.once.source.support=enabled
              key.converter=org.apache.kafka.connect.converters.ByteArrayConverter
              value.converter=org.apache.kafka.connect.converters.ByteArrayConverter
@@ -51,7 +53,7 @@ impl Connect {
             kafka.address
         );
         for store in ["config", "offset", "status"] {
-            settings += &format!("{store}.storage.topic=connect.{store}\n");
+            settings += &format!("{store}.storage.topic={group}.{store}\n");
             settings += &format!("{store}.storage.replication.factor=1\n");
         }
         let properties = dir.join("worker.properties");

@@ -34,6 +34,7 @@ pub(crate) const WORKLOADS: &[Workload] = &[
     Workload { names: &["defaults"], run: defaults::run },
     Workload { names: &["perf-tools"], run: perf_tools::run },
     Workload { names: &["bridge", "bridge-durable"], run: bridge::run },
+    Workload { names: &["bridge-remote"], run: bridge::remote::run },
     Workload { names: &["amps-latency"], run: bridge::latency::run },
     Workload { names: &["start", "memory"], run: start::run },
     Workload { names: &["recovery"], run: recovery::run },

@@ -24,21 +24,29 @@ const TUNED: &[(&str, &str)] = &[
 /// More than is written in a turn.
 const TOUCHED_BYTES: u64 = 600_000_000;
 
-/// Messages per CPU-second of both JVMs, for each round. Empty if Kafka is left out.
+/// Whose CPU counts.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Counted {
+    BothJvms,
+    Worker,
+}
+
+/// Messages per CPU-second, for each round. Empty if Kafka is left out.
 #[derive(Debug, Default)]
 pub(super) struct Rates {
     pub(super) default: Vec<f64>,
     pub(super) tuned: Vec<f64>,
 }
 
-pub(super) fn measure(setup: &Setup) -> Result<Rates> {
+pub(super) fn measure(setup: &Setup, counted: Counted) -> Result<Rates> {
     let Some((java, kafka)) = setup.java.as_ref().zip(warm_kafka(setup)?) else {
         return Ok(Rates::default());
     };
     kafka.awake(|| {
         let mut connect = Connect::start(setup, java, &kafka.broker)?;
         let mut run = |settings, warm_up_s| {
-            rates(setup, &mut connect, &kafka.broker, settings, Duration::from_secs(warm_up_s))
+            let warm_up = Duration::from_secs(warm_up_s);
+            rates(setup, &mut connect, &kafka.broker, counted, settings, warm_up)
                 .with_context(|| connect.process.last_words())
         };
         Ok(Rates { default: run(&[], setup.size(30, 60))?, tuned: run(TUNED, setup.size(10, 25))? })
@@ -50,6 +58,7 @@ fn rates(
     setup: &Setup,
     connect: &mut Connect,
     kafka: &Broker,
+    counted: Counted,
     settings: &[(&str, &str)],
     warm_up: Duration,
 ) -> Result<Vec<f64>> {
@@ -69,7 +78,11 @@ fn rates(
         })?;
 
         let jvms = [kafka.usage, connect.process.usage()];
-        let look = || anyhow::Ok((topic.len()?, jvms[0].cpu()? + jvms[1].cpu()?));
+        let cpu = || match counted {
+            Counted::BothJvms => anyhow::Ok(jvms[0].cpu()? + jvms[1].cpu()?),
+            Counted::Worker => jvms[1].cpu(),
+        };
+        let look = || anyhow::Ok((topic.len()?, cpu()?));
         let turn = || {
             let before = look()?;
             std::thread::sleep(setup.turn());

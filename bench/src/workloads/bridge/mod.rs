@@ -2,6 +2,7 @@
 
 mod connect;
 pub(super) mod latency;
+pub(super) mod remote;
 
 use std::path::Path;
 use std::time::Duration;
@@ -21,7 +22,7 @@ const UNIT: &str = "messages per server CPU-second";
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
-    let connect = connect::measure(setup)?;
+    let connect = connect::measure(setup, connect::Counted::BothJvms)?;
     let (mut default, mut tuned) = (connect.default.into_iter(), connect.tuned.into_iter());
     let journal = Journal::publish(setup)?;
     setup.repeat(|| {
@@ -29,6 +30,21 @@ pub(super) fn run(setup: &Setup) -> Result<Vec<Figure>> {
         figures[0].peer = default.next();
         figures.push(Figure::rate("bridge-vs-tuned", figures[0].ours, UNIT).against(tuned.next()));
         Ok([figures, journal.replay(setup, "bridge-durable", "disk")?].concat())
+    })
+}
+
+/// A connector that reads all of the simulator's topic.
+fn source(amps: &Simulator) -> serde_json::Value {
+    serde_json::json!({
+        "name": "bench",
+        "connector.class": "com.crankuptheamps.kafka.AMPSKafkaSource",
+        "clientName": "bench",
+        "uri": amps.uri(),
+        "ampsTopic": TOPIC,
+        "subscriptionId": "bench",
+        "bookmark": "EPOCH",
+        "bookmarkStoreType": "logged",
+        "bookmarkLog": "bench.log",
     })
 }
 
@@ -40,18 +56,7 @@ fn start(
     durability: &str,
 ) -> Result<(Amphour, Topic)> {
     let connector = dir.join("source.json");
-    let config = serde_json::json!({
-        "name": "bench",
-        "connector.class": "com.crankuptheamps.kafka.AMPSKafkaSource",
-        "clientName": "bench",
-        "uri": amps.uri(),
-        "ampsTopic": TOPIC,
-        "subscriptionId": "bench",
-        "bookmark": "EPOCH",
-        "bookmarkStoreType": "logged",
-        "bookmarkLog": "bench.log",
-    });
-    std::fs::write(&connector, config.to_string())?;
+    std::fs::write(&connector, source(amps).to_string())?;
     let args = [&connector.to_string_lossy(), "--durability", durability];
     let mut ours = Amphour::start(setup, dir, &args)?;
     let topic = ours.process.wait_for("the topic", || Topic::find(&ours.broker, TOPIC))?;
