@@ -162,6 +162,8 @@ pub(super) fn seeds() -> Vec<Vec<u8>> {
     seeds.push(files_of(&fs));
     log.store().close().unwrap();
     seeds.push(files_of(&fs));
+    fs.rename(&path("t-0/#.log", 0), &path("t-0/#.log.swap", 0)).unwrap();
+    seeds.push(files_of(&fs));
     seeds
 }
 

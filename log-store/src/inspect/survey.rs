@@ -112,7 +112,7 @@ impl<'a, 'r> Survey<'a, 'r> {
                 _ => Expected::Below(self.synced),
             };
             let goal = ceiling.unwrap_or(if files.is_mid_swap() { 0 } else { recovery_point });
-            let bounds = Bounds { ceiling, goal, indexed: &[] };
+            let bounds = Bounds { ceiling, goal, ..Bounds::default() };
             self.segment(&files.file(base, LOG), bounds, Some(expected))?;
             if self.is_torn {
                 break;
@@ -134,7 +134,9 @@ impl<'a, 'r> Survey<'a, 'r> {
 
     /// Checks a file of batches apart from any log, and if asked the indexes beside it.
     pub(super) fn file(mut self, path: &Path, with_indexes: bool) -> Result<Plan> {
-        self.segment(path, Bounds::default(), with_indexes.then_some(Expected::Detached))?;
+        let is_trimmed = path.extension().is_some_and(|extension| extension == "swap");
+        let bounds = Bounds { is_trimmed, ..Bounds::default() };
+        self.segment(path, bounds, with_indexes.then_some(Expected::Detached))?;
         Ok(self.finish())
     }
 

@@ -91,6 +91,8 @@ pub(super) struct Bounds<'a> {
     pub(super) goal: Offset,
     /// Its offset index, as a witness to where batches start.
     pub(super) indexed: &'a [OffsetEntry],
+    /// Whether it was cut to its batches, so that zeros after them are not unused space.
+    pub(super) is_trimmed: bool,
 }
 
 pub(super) enum Piece {
@@ -136,7 +138,8 @@ impl<'a> Walk<'a> {
             Err(Error::Damaged { reason, .. }) => reason,
             Err(error) => return Err(error),
         };
-        if self.end >= self.bounds.goal && self.segment.is_zeros_from(self.position)? {
+        let may_end = self.end >= self.bounds.goal && !self.bounds.is_trimmed;
+        if may_end && self.segment.is_zeros_from(self.position)? {
             return Ok(None);
         }
         let (position, end) = match self.resume()? {

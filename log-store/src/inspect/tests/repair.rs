@@ -189,6 +189,17 @@ fn an_interrupted_compactions_damaged_output_is_mended() {
 }
 
 #[test]
+fn zeros_at_the_end_of_a_compactions_output_are_found_and_cut() {
+    let disk = Disk::filled(0);
+    disk.edit(&segment(8), |bytes| bytes.extend([0; 100]));
+    disk.0.rename(&segment(8), &file(8, SWAP_LOG)).unwrap();
+    assert!(disk.open().is_err());
+    assert_eq!(disk.verify()[0].file, file(8, SWAP_LOG));
+    disk.at(ROOT).repair(|_| {}).unwrap();
+    assert_eq!(disk.served(), all_but(&[]));
+}
+
+#[test]
 fn a_recovery_point_that_no_segment_could_reach_is_lowered() {
     let disk = Disk::filled(0);
     let path = Path::new(ROOT).join(Mark::RecoveryPoint.file_name());
