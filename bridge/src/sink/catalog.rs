@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kafka_proto::TopicId;
 
-use crate::partitions::{Consumer, PartitionError, PartitionId};
+use crate::partitions::{Consumer, PartitionError, PartitionId, Topic};
 
 /// Each topic's id and number of partitions.
 pub(super) struct Catalog(BTreeMap<Arc<str>, (TopicId, u32)>);
@@ -14,6 +14,14 @@ impl Catalog {
     pub(super) async fn read(consumer: &dyn Consumer) -> Result<Self, PartitionError> {
         let topics = consumer.topics().await?.into_iter();
         Ok(Self(topics.map(|topic| (topic.name, (topic.id, topic.partitions))).collect()))
+    }
+
+    /// Replaces what the list says of one topic.
+    pub(super) fn correct(&mut self, name: Arc<str>, topic: Option<Topic>) {
+        match topic {
+            Some(topic) => self.0.insert(name, (topic.id, topic.partitions.get())),
+            None => self.0.remove(&name),
+        };
     }
 
     pub(super) fn topic_id(&self, partition: &PartitionId) -> Option<TopicId> {

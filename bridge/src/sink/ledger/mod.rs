@@ -284,16 +284,24 @@ impl Ledger {
         self.owe(spans.into_values())
     }
 
+    /// The partitions that a lane has spans in, and that do not exist.
+    pub(super) fn missing(
+        &self,
+        name: &str,
+        exists: impl Fn(&PartitionId, TopicId) -> bool,
+    ) -> BTreeSet<PartitionId> {
+        let spans = self.lanes.get(name).into_iter().flat_map(|lane| lane.spans.values());
+        let missing = spans.map(|span| &span.partition);
+        missing.filter(|at| !exists(at, self.places[*at].topic_id)).cloned().collect()
+    }
+
     /// Takes back the numbers of partitions that cannot be read, so that they hold up no others.
     pub(super) fn recall_missing(
         &mut self,
         name: &str,
         exists: impl Fn(&PartitionId, TopicId) -> bool,
     ) -> BTreeSet<PartitionId> {
-        let spans = self.lanes.get(name).into_iter().flat_map(|lane| lane.spans.values());
-        let missing = spans.map(|span| &span.partition);
-        let missing: BTreeSet<_> =
-            missing.filter(|at| !exists(at, self.places[*at].topic_id)).cloned().collect();
+        let missing = self.missing(name, exists);
         if !missing.is_empty() {
             let spans = &mut self.change_lane(name).spans;
             let recalled = spans.extract_if(.., |_, span| missing.contains(&span.partition));

@@ -132,6 +132,16 @@ fn a_partition_can_be_forgotten_whatever_its_lane_holds_of_it() {
 }
 
 #[test]
+fn only_a_partition_that_is_missing_loses_its_numbers() {
+    let (mut ledger, _) = planned();
+    assert!(ledger.recall_missing("a", |_, id| id == ID).is_empty());
+    assert_eq!(ledger.missing("a", |_, _| false), [at(0)].into());
+    assert_eq!(ledger.work("a", 0).map(|work| work.sequence), Some(101));
+    assert_eq!(ledger.recall_missing("a", |_, _| false), [at(0)].into());
+    assert_eq!((ledger.work("a", 0), ledger.positions()[&at(0)].offset), (None, 5));
+}
+
+#[test]
 fn the_window_is_shared_and_what_one_partition_leaves_goes_to_the_others() {
     let mut ledger = Ledger::default();
     (0..3).for_each(|index| ledger.seek(cursor(index, 0)));

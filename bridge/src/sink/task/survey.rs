@@ -1,5 +1,6 @@
 //! Keeps the ledger, the topics and the consumer group in step.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Run;
@@ -14,11 +15,29 @@ fn owner(partition: &PartitionId, tasks: u32) -> u32 {
     (crc32c::crc32c(partition.topic.as_bytes()) % tasks + partition.index % tasks) % tasks
 }
 
+/// A list can come from a broker that lags. To believe that a topic has gone or was made again would
+/// send its records twice, so each such topic is asked after by name.
+async fn catalog(run: &Run<'_>) -> Result<Catalog, SinkError> {
+    let mut catalog = Catalog::read(run.consumer).await?;
+    let doubted: BTreeSet<_> = {
+        let ledger = run.book.ledger();
+        let missing = ledger.missing(run.lane, |at, id| catalog.topic_id(at) == Some(id));
+        let listed = catalog.partitions(|topic| run.config.reads(topic));
+        let remade = listed.filter(|(at, id)| ledger.topic_id(at).is_some_and(|old| old != *id));
+        remade.map(|(at, _)| at).chain(missing).map(|at| at.topic).collect()
+    };
+    for name in doubted {
+        let topic = run.connector.context.partitions().describe(&name).await?;
+        catalog.correct(name, topic);
+    }
+    Ok(catalog)
+}
+
 /// Gives the task's partitions, each of which then has a stored position.
 pub(super) async fn survey(run: &Run<'_>) -> Result<Vec<PartitionId>, SinkError> {
     let Run { config, report, book, .. } = run;
     let partitions = run.connector.context.partitions();
-    let (catalog, group) = (Catalog::read(run.consumer).await?, Group::read(run.consumer).await?);
+    let (catalog, group) = (catalog(run).await?, Group::read(run.consumer).await?);
     let exists = |partition: &PartitionId, id| catalog.topic_id(partition) == Some(id);
     let missing = book.ledger().recall_missing(run.lane, exists);
     for partition in missing {
