@@ -18,7 +18,10 @@ impl Options {
     pub(super) fn read(lookup: Lookup<'_>) -> Result<Self, SettingError> {
         let versions = vec![("TLSv1.3".into(), &TLS13), ("TLSv1.2".into(), &TLS12)];
         let versions = narrow(lookup, "ssl.enabled.protocols", versions)?;
-        #[expect(deprecated, reason = "ring has no post-quantum exchange, but needs only cc to build")]
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum exchange, but needs only cc to build"
+        )]
         let mut provider = rustls::crypto::ring::default_provider();
         let named = provider.cipher_suites.iter().map(|&suite| {
             // Only rustls marks the suites of TLS 1.3 in their names.
