@@ -216,6 +216,15 @@ def test_it_logs_in_and_needs_only_the_documented_acls(amphour, certificates, tm
     assert "hunter" not in bridge.process.stderr + wrong.process.stderr
 
 
+def test_a_topic_for_positions_that_retention_would_empty_is_refused(amphour):
+    amps, broker = amphour.amps_sim(), amphour.serve()
+    create_topic(broker.kafka, "amphour-positions", settings={"cleanup.policy": "compact,delete"})
+    bridge = Bridge(
+        amphour, broker.kafka, amphour.connector_file("a", logged_source(amps.uri, "a"))
+    )
+    assert "to compact alone" in bridge.rest().task("a", state="FAILED")["trace"]
+
+
 def test_a_signal_ends_the_wait_for_a_cluster(amphour):
     file = amphour.connector_file("a", plain_source("tcp://127.0.0.1:1/amps/json", "a"))
     process = Bridge(amphour, f"127.0.0.1:{free_port()}", file).process

@@ -80,6 +80,12 @@ impl Client {
         self.cluster.connection(address.into(), Lane::Prompt).await
     }
 
+    /// Asks every broker who leads a topic's partitions, so that a deposed leader that still answers
+    /// is passed over from now on. It matters where an end offset that is too low would do harm.
+    pub async fn canvass(&self, topic: &str) -> Result<()> {
+        self.cluster.canvass(topic).await
+    }
+
     /// Makes the next request for this topic look up its leaders again.
     pub fn forget(&self, topic: &str) {
         self.cluster.forget(topic);

@@ -1,6 +1,7 @@
 //! Routing: which broker to ask, and a connection to it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_proto::messages::find_coordinator::{FindCoordinatorRequest, GROUP, TRANSACTION};
@@ -9,6 +10,7 @@ use kafka_proto::{ErrorCode, Request, Str, TopicId};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
+use crate::leaders::Leaders;
 use crate::{Config, Connection, Error, Result, Target, TopicPartition};
 
 /// How long an address has to itself before the next one is tried as well.
@@ -26,6 +28,8 @@ pub(crate) struct Cluster {
 struct Known {
     addresses: HashMap<i32, Str>,
     topics: HashMap<Str, Topic>,
+    /// Never forgotten, and shared with the clients that were set apart from this one.
+    leaders: Arc<Mutex<Leaders>>,
     /// By the type of the key, and the key.
     coordinators: HashMap<(i8, Str), Str>,
     connections: HashMap<(Str, Lane), Connection>,
@@ -169,7 +173,9 @@ impl Cluster {
     /// The same cluster, with no connections yet.
     pub(crate) fn apart(&self) -> Self {
         // The brokers that we started from may have gone since.
-        let known = Known { addresses: self.known.lock().addresses.clone(), ..Known::default() };
+        let ours = self.known.lock();
+        let (addresses, leaders) = (ours.addresses.clone(), Arc::clone(&ours.leaders));
+        let known = Known { addresses, leaders, ..Known::default() };
         Self { config: self.config.clone(), bootstrap: self.bootstrap.clone(), known: known.into() }
     }
 
@@ -247,6 +253,23 @@ impl Cluster {
         Ok(response)
     }
 
+    /// Learns a topic's leaders from every broker that answers.
+    pub(crate) async fn canvass(self: &Arc<Self>, topic: &str) -> Result<()> {
+        let request = MetadataRequest::default()
+            .allow_auto_topic_creation(false)
+            .topics([RequestTopic::default().name(topic)]);
+        let mut asking = JoinSet::new();
+        for broker in self.describe(Some(&[topic]), false).await?.brokers {
+            let (cluster, request) = (Arc::clone(self), request.clone());
+            let address = address(&broker.host, broker.port);
+            asking.spawn(async move { cluster.call(address, Lane::Prompt, &request).await });
+        }
+        for answer in asking.join_all().await.iter().flatten() {
+            self.known.lock().learn(answer);
+        }
+        Ok(())
+    }
+
     pub(crate) async fn call<R: Request>(
         &self,
         address: Str,
@@ -289,8 +312,8 @@ impl Known {
             if topic.error_code.is_error() {
                 self.topics.remove(name);
             } else {
-                let leaders = topic.partitions.iter().map(|p| (p.partition_index, p.leader_id));
-                let topic = Topic { id: topic.topic_id, leaders: leaders.collect() };
+                let topic =
+                    Topic { id: topic.topic_id, leaders: self.leaders.lock().learn(name, topic) };
                 self.topics.insert(name.clone(), topic);
             }
         }

@@ -34,6 +34,7 @@ mod driver;
 mod epoch;
 mod error;
 mod fetched;
+mod leaders;
 mod login;
 mod member;
 mod offsets;

@@ -4,17 +4,18 @@
 //! been replaced would fence its successor, and go on from a position that is out of date.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use bridge::config::TopicCreation;
 use bridge::partitions::PartitionError;
 use kafka_client::{Error, Isolation, TopicPartition};
+use kafka_proto::ErrorCode;
 use kafka_proto::record::BatchBuilder;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::link::{Link, failure, is_stale_epoch};
+use super::link::{Link, failure, is_stale_epoch, not_yet};
 use super::topics::Topics;
 use super::{OWNERS, Outcome, fetch, now_ms};
 
@@ -22,6 +23,10 @@ use super::{OWNERS, Outcome, fetch, now_ms};
 const LEASE: Duration = Duration::from_secs(2);
 const VERSION: u8 = 1;
 const READ_BYTES: usize = 1 << 20;
+
+/// How the values of this process's records start: the version, and half of a token.
+static PROCESS: LazyLock<String> =
+    LazyLock::new(|| format!("{VERSION};{:016x}", fastrand::u64(..)));
 
 pub(super) struct Claim {
     link: Link,
@@ -46,6 +51,16 @@ struct Held {
     alone_from: Instant,
 }
 
+impl State {
+    fn is_fresher_than(&self, age: Duration) -> bool {
+        match self {
+            Self::Untaken => true,
+            Self::Held(held) => held.confirmed.age() < age,
+            Self::Lost(_) => false,
+        }
+    }
+}
+
 /// On both clocks, since one can be set back and the other stands still while a machine sleeps.
 #[derive(Clone, Copy)]
 struct Moment(Instant, SystemTime);
@@ -62,8 +77,8 @@ impl Moment {
 
 impl Claim {
     pub(super) fn new(link: Link, topics: Arc<Topics>, connector: &str) -> Self {
-        let (token, pid, host) = (fastrand::u128(..), std::process::id(), host_name());
-        let value = format!("{VERSION};{token:032x};process {pid} on {host}");
+        let (run, pid, host) = (fastrand::u64(..), std::process::id(), host_name());
+        let value = format!("{}{run:016x};process {pid} on {host}", *PROCESS);
         Self { link, topics, connector: connector.to_owned(), value, state: State::Untaken.into() }
     }
 
@@ -76,15 +91,22 @@ impl Claim {
         self.look(&mut state).await
     }
 
-    /// Fails if the claim was taken and is lost. Otherwise most of a lease is left when it returns.
+    /// Fails if the claim was taken and is lost. Otherwise some of a lease is left when it returns.
     pub(super) async fn confirm(&self) -> Outcome<()> {
         let mut state = self.state.lock().await;
-        while !matches!(&*state, State::Untaken)
-            && !matches!(&*state, State::Held(held) if held.confirmed.age() < LEASE / 2)
-        {
-            self.look(&mut state).await?;
+        if state.is_fresher_than(LEASE / 2) {
+            return Ok(());
         }
-        Ok(())
+        let mut retries = self.link.retries();
+        loop {
+            self.look(&mut state).await?;
+            if state.is_fresher_than(LEASE * 9 / 10) {
+                return Ok(());
+            }
+            let subject = format!("cannot read {OWNERS} within a lease of {LEASE:?}");
+            let slow = not_yet(subject, ErrorCode::REQUEST_TIMED_OUT);
+            retries.wait_after(slow).await.map_err(failure)?;
+        }
     }
 
     /// Waits until no forerunner may send any more.
@@ -117,8 +139,10 @@ impl Claim {
         let offset =
             self.link.retry(|| self.link.client.produce(OWNERS, 0, record.clone())).await?;
         let mut alone_from = Instant::now();
-        if let Some(forerunner) = self.other_in(0..offset).await? {
-            tracing::info!("connector {}: taking over from {forerunner}", self.connector);
+        // One in this process has been stopped.
+        if let Some(other) = self.other_in(0..offset).await?.filter(|it| !it.starts_with(&*PROCESS))
+        {
+            tracing::info!("connector {}: taking over from {}", self.connector, words(&other));
             alone_from += LEASE;
         }
         Ok(Held { read_to: offset + 1, confirmed, alone_from })
@@ -132,24 +156,24 @@ impl Claim {
         };
         let began = Moment::now();
         let end = self.link.end_of(&partition()).await?;
-        let why = match self.other_in(held.read_to..end).await? {
-            Some(successor) => format!("{successor} has taken over"),
-            None if end < held.read_to => format!("{OWNERS} has lost the record of its owner"),
-            None => {
-                (held.read_to, held.confirmed) = (end, began);
-                return Ok(());
-            }
+        if end < held.read_to {
+            return Err(cut_short());
+        }
+        let Some(successor) = self.other_in(held.read_to..end).await? else {
+            (held.read_to, held.confirmed) = (end, began);
+            return Ok(());
         };
+        let successor = words(&successor);
         let error = PartitionError::Fenced(format!(
-            "fenced: {why}. To take the connector {} back, restart this process, or pause and \
-             resume the connector",
+            "fenced: {successor} has taken over. To take the connector {} back, restart this \
+             process, or pause and resume the connector",
             self.connector
         ));
         *state = State::Lost(error.clone());
         Err(error)
     }
 
-    /// The last other run of this connector that has announced itself at these offsets.
+    /// The value of the last other run of this connector that has announced itself at these offsets.
     async fn other_in(&self, mut offsets: Range<i64>) -> Outcome<Option<String>> {
         let (at, mut other, mut scratch) = (partition(), None, Vec::new());
         while !offsets.is_empty() {
@@ -162,17 +186,27 @@ impl Claim {
                     let is_rival =
                         record.key == Some(self.connector.as_bytes()) && value != self.value;
                     if is_rival && offsets.contains(&record.offset) {
-                        other = Some(value.splitn(3, ';').nth(2).unwrap_or("another").to_owned());
+                        other = Some(value.into_owned());
                     }
                 }
             }
             if read.offsets.is_empty() {
-                break;
+                return Err(cut_short());
             }
             offsets.start = read.offsets.end;
         }
         Ok(other)
     }
+}
+
+fn words(value: &str) -> &str {
+    value.splitn(3, ';').nth(2).unwrap_or("another instance")
+}
+
+fn cut_short() -> PartitionError {
+    PartitionError::Unavailable(format!(
+        "{OWNERS} ends earlier than it did; if it was deleted, restart this process"
+    ))
 }
 
 /// Only for people to read, so any guess will do.

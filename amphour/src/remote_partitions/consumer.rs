@@ -31,8 +31,7 @@ struct Shared {
 
 impl RemoteConsumer {
     pub(super) fn new(partitions: RemotePartitions, group: &str) -> Self {
-        let (reading, watcher) =
-            (partitions.link.apart(), Watcher::new(partitions.link.client.apart()));
+        let (reading, watcher) = (partitions.link.apart(), Watcher::new(partitions.link.apart()));
         let (group, listed) = (group.to_owned(), Mutex::default());
         Self(Arc::new(Shared { partitions, group, reading, watcher: watcher.into(), listed }))
     }

@@ -84,19 +84,15 @@ impl Read<'_> {
         let answer =
             answer.ok_or_else(|| not_yet(subject(), ErrorCode::THROTTLING_QUOTA_EXCEEDED))?;
         Error::check(answer.error_code, None, subject)?;
-        let visible = match isolation {
-            Isolation::ReadUncommitted => answer.high_watermark,
-            Isolation::ReadCommitted => answer.last_stable_offset,
-        };
         let Fetched { batches, next_offset, .. } = Fetched::new(offset, answer, isolation)?;
         if next_offset > offset {
             return Ok(Some(Stretch { offsets: offset..next_offset, batches }));
         }
-        // A new leader shows less than its forerunner did, until its followers have caught up. Only
-        // ListOffsets owns up to that.
-        let end = offset_of(client, at, Place::End, isolation).await?;
-        match end <= offset.max(visible) {
-            true => Ok(Some(Stretch { offsets: offset..end.max(offset), batches })),
+        // Kafka also answers with nothing while it waits for tiered storage, and so does a leader that
+        // is new or deposed.
+        client.canvass(&at.topic).await?;
+        match offset_of(client, at, Place::End, isolation).await? <= offset {
+            true => Ok(Some(Stretch { offsets: offset..offset, batches })),
             false => Err(not_yet(subject(), ErrorCode::OFFSET_NOT_AVAILABLE)),
         }
     }

@@ -91,9 +91,14 @@ impl Retries {
         if self.unknown_since.is_some_and(|since| since.elapsed() >= UNKNOWN_FOR) {
             return Err(error);
         }
+        self.show(&error);
+        self.backoff.wait_after(error).await
+    }
+
+    /// Puts `error` in the status, once the run has lasted.
+    pub(super) fn show(&mut self, error: &Error) {
         let run = *self.run.get_or_insert_with(|| (Instant::now(), fastrand::u64(..)));
         self.troubles.lock().insert(run, error.to_string());
-        self.backoff.wait_after(error).await
     }
 
     pub(super) fn end(&mut self) {

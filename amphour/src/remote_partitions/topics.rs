@@ -65,7 +65,7 @@ impl Topics {
         };
         if is_ours(name) && !topic.compacted {
             return Err(PartitionError::Refused(format!(
-                "the topic {name} would lose its records to retention; set {CLEANUP}=compact on it"
+                "the topic {name} would lose its records to retention; set its {CLEANUP} to compact alone"
             )));
         }
         Ok(topic)
@@ -123,7 +123,10 @@ impl Topics {
             // No batch may be larger than a segment either.
             max_batch_bytes: (sizes.filter_map(|key| number(&settings, key)).min())
                 .ok_or(Error::Unexpected("lacks the topic's max.message.bytes"))?,
-            compacted: settings.get(CLEANUP).is_some_and(|policy| policy.contains("compact")),
+            compacted: settings.get(CLEANUP).is_some_and(|policy| {
+                // A position has to outlast any retention.
+                policy.contains("compact") && !(is_ours(name) && policy.contains("delete"))
+            }),
         };
         let mut seen = self.seen.lock();
         // Topics never shrink, so this broker has not heard of the latest partitions.

@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::fetch::offset_of;
-use super::link::failure;
+use super::link::{Link, Retries, failure};
 use super::{Outcome, remote};
 
 pub(super) struct Watcher {
@@ -21,6 +21,9 @@ pub(super) struct Watcher {
     /// A watch ends at the first news, and leaves the other leaders' polls to the next.
     polls: JoinSet<Poll>,
     busy_leaders: BTreeSet<Str>,
+    /// Why some partition could not be asked in this watch.
+    trouble: Option<Error>,
+    retries: Retries,
 }
 
 struct Poll {
@@ -34,8 +37,9 @@ struct Poll {
 type Watched<'a> = BTreeMap<TopicPartition, (&'a Cursor, Option<Extent>)>;
 
 impl Watcher {
-    pub(super) fn new(client: Client) -> Self {
-        Self { client, polls: JoinSet::new(), busy_leaders: BTreeSet::new() }
+    pub(super) fn new(link: Link) -> Self {
+        let (retries, polls, busy_leaders) = (link.retries(), JoinSet::new(), BTreeSet::new());
+        Self { client: link.client, polls, busy_leaders, trouble: None, retries }
     }
 
     pub(super) async fn watch(
@@ -69,6 +73,10 @@ impl Watcher {
                 self.poll_idle_leaders(&watched, patience.saturating_sub(began.elapsed())).await?;
             }
         }
+        match self.trouble.take() {
+            Some(error) => self.retries.show(&error),
+            None => self.retries.end(),
+        }
         Ok(cursors.iter().map(|cursor| watched[&remote(&cursor.partition)].1).collect())
     }
 
@@ -79,9 +87,15 @@ impl Watcher {
     ) -> Outcome<()> {
         let routes = match self.client.routes(&Vec::from_iter(watched.keys().cloned())).await {
             Ok(routes) => routes,
-            Err(error) if error.is_retriable() => return Ok(()),
+            Err(error) if error.is_retriable() => {
+                self.trouble = Some(error);
+                return Ok(());
+            }
             Err(error) => return Err(failure(error)),
         };
+        if let Some((_, error)) = routes.lost.into_iter().next() {
+            self.trouble = Some(error);
+        }
         for (leader, topics) in routes.leaders {
             let topics = topics.into_iter().filter_map(|(name, led)| self.ask(name, led, watched));
             // The first batch comes whole, whatever the limits. The others' offsets come too.
@@ -143,7 +157,10 @@ impl Watcher {
                 };
                 match heard {
                     Ok(heard) => *extent = Some(heard),
-                    Err(error) if error.is_retriable() => self.client.forget(&at.topic),
+                    Err(error) if error.is_retriable() => {
+                        self.client.forget(&at.topic);
+                        self.trouble = Some(error);
+                    }
                     Err(error) => return Err(failure(error)),
                 }
             }
@@ -158,6 +175,7 @@ impl Watcher {
         answer: &ResponsePartition,
     ) -> kafka_client::Result<Extent> {
         if answer.error_code == ErrorCode::OFFSET_OUT_OF_RANGE {
+            self.client.canvass(&at.topic).await?;
             let find = |place, isolation| offset_of(&self.client, at, place, isolation);
             return Ok(Extent {
                 start: find(Place::Start, Isolation::ReadUncommitted).await?,

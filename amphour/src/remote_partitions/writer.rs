@@ -43,10 +43,8 @@ impl RemoteWriter {
         let epoch = Epoch::take(&link.client, name).await.map_err(failure)?;
         // If there is still no successor, then any that comes will have a later epoch.
         claim.take().await?;
-        if epoch.producer().epoch == 0 {
-            // The cluster had forgotten the id, so a forerunner's is another, which no marker stops.
-            claim.outwait_forerunner().await;
-        }
+        // If the cluster had forgotten the id, a forerunner's is another, which no marker stops.
+        claim.outwait_forerunner().await;
 
         let (orders, queue) = mpsc::unbounded_channel();
         let lanes = Lanes::new(epoch.producer(), expiry.memory_ms());
@@ -89,6 +87,9 @@ impl Fences {
             if let Err(error) = self.epoch.mark(&new).await {
                 return Err(self.claim.judge(error).await);
             }
+            // Only the leader that took the marker, or a later one, has all that came before it.
+            let link = &self.partitions.link;
+            link.retry(|| link.client.canvass(&at.topic)).await?;
             marked.insert(at.topic.clone(), count);
             let _ =
                 self.orders.send(Order::Open { partitions: new, topic_id: topic.id, marked_ms });
