@@ -44,6 +44,11 @@ class Desk:
             f"offset {offset} of {topic}",
         )
 
+    def kill_and_restart(self):
+        self.broker.kill_and_restart()
+        # An admin client that saw the kill can wait a minute for the group's coordinator.
+        self.admin = AdminClient({"bootstrap.servers": self.broker.kafka})
+
     def steer(self, verb):
         self.rest.call("PUT", f"/connectors/out/{verb}")
 
@@ -127,7 +132,7 @@ def test_offsets_are_read_changed_and_reset_over_rest(desk):
         ("DELETE", None, {"offsets": []}, ["a", "b", "c"]),
     ]:
         desk.rest.call(method, path, body)
-        desk.broker.kill_and_restart()
+        desk.kill_and_restart()
         assert desk.rest.call("GET", path) == shown
         desk.steer("resume")
         desk.reach("t", 3)
@@ -143,7 +148,7 @@ def test_an_offset_that_someone_else_put_in_the_group_is_obeyed_once(desk):
     desk.reach("t", 3)
     desk.set_group_offset("t", 1)
     desk.reach("t", 3)
-    desk.broker.kill_and_restart()
+    desk.kill_and_restart()
     desk.admin.delete_consumer_groups(["connect-out"])["connect-out"].result(PATIENCE)
     desk.send("t", "d")
     desk.reach("t", 4)
