@@ -118,19 +118,23 @@ pub(super) struct Walk<'a> {
     pub(super) end: Offset,
     /// A batch whose offsets clash with those of the one before, when either could be wrong.
     suspect: Option<Position>,
+    /// Whether the last batch is believed only because a header follows it.
+    needs_follower: bool,
     scratch: Vec<u8>,
 }
 
 impl<'a> Walk<'a> {
     pub(super) fn new(segment: &'a SegmentFile, bounds: Bounds<'a>) -> Self {
         let (scanner, end) = (segment.scan(0, segment.base), segment.base);
-        Self { segment, bounds, scanner, position: 0, end, suspect: None, scratch: Vec::new() }
+        let (suspect, needs_follower, scratch) = (None, false, Vec::new());
+        Self { segment, bounds, scanner, position: 0, end, suspect, needs_follower, scratch }
     }
 
     /// `None` at the end of the file, or where only unused space follows.
     pub(super) fn next(&mut self) -> Result<Option<Piece>> {
         let reason = match self.take(self.position) {
             Ok(Some((at, marker))) => {
+                self.needs_follower = self.ends_if_jumped(&at).contains(&self.bounds.goal);
                 (self.position, self.end) = (at.end(), at.header.next_offset());
                 return Ok(Some(Piece::Batch(at, marker)));
             }
@@ -144,6 +148,8 @@ impl<'a> Walk<'a> {
         }
         let (position, end) = match self.resume()? {
             Some(next) => (next.position, next.header.base_offset),
+            // An empty batch will fill the offset, and vouch in its place.
+            None if self.needs_follower => (self.segment.size, self.end.saturating_add(1)),
             None => (self.segment.size, self.bounds.goal.max(self.end)),
         };
         let hole = Hole { bytes: self.position..position, offsets: self.end..end, reason };
@@ -189,12 +195,18 @@ impl<'a> Walk<'a> {
             Some(next) => next.base_offset,
             None => self.bounds.goal,
         };
-        let earliest = self.end + Offset::from(at.header.last_offset_delta) + 1;
-        let has_jumped = (earliest..at.header.next_offset()).contains(&following);
-        if has_jumped && following != earliest {
+        let ends = self.ends_if_jumped(at);
+        let has_jumped = ends.contains(&following);
+        if has_jumped && following != ends.start {
             self.suspect = Some(at.end());
         }
         Ok(has_jumped)
+    }
+
+    /// Where the batch could really end, if its base offset has grown.
+    fn ends_if_jumped(&self, at: &Located) -> Range<Offset> {
+        let span = Offset::from(at.header.last_offset_delta) + 1;
+        self.end.saturating_add(span)..at.header.next_offset()
     }
 
     /// The first good batch after the bad one at the walk's position.

@@ -112,6 +112,20 @@ fn when_either_of_two_batches_may_have_the_wrong_offsets_both_go() {
 }
 
 #[test]
+fn a_batch_after_a_gap_stays_when_the_one_that_vouched_for_it_is_cut() {
+    let disk = Disk::filled(0);
+    let batches = disk.batches(16);
+    disk.spoil(16, 22);
+    // As compaction could leave it: 20-21 and 22-23, with checkpoints that are behind.
+    disk.edit(&segment(16), |bytes| drop(bytes.drain(..batches[2].0.start)));
+    let path = |mark: Mark| Path::new(ROOT).join(mark.file_name());
+    disk.0.remove_file(&path(Mark::RecoveryPoint)).unwrap();
+    disk.edit(&path(Mark::HighWatermark), |bytes| *bytes = b"0\n1\norders 0 20\n".to_vec());
+    disk.repair();
+    assert_eq!(disk.served(), all_but(&[16..20, 22..24]));
+}
+
+#[test]
 fn nothing_is_kept_after_a_tear_above_the_recovery_point() {
     let disk = Disk::filled(0);
     let log = disk.open().unwrap();
