@@ -21,7 +21,9 @@ mod terminal;
 
 pub use clock::{Clock, ManualClock, MovableClock, SystemClock};
 pub use fs::{DirEntry, File, FileLock, FileSystem, Mapping, Metadata, OpenMode, Space};
-pub use os::{OsFileSystem, keep_freed_buffers, limit_unsent, mapping_limit, send_more, thread_waits};
+pub use os::{
+    OsFileSystem, keep_freed_buffers, limit_unsent, mapping_limit, send_more, thread_waits,
+};
 pub use process::ProcessUsage;
 pub use resolver::use_built_in_resolver;
 pub use scratch::ScratchFileSystem;
