@@ -314,6 +314,7 @@ def test_what_is_too_large_is_refused_before_it_has_all_come(amphour):
     post = b"POST /connectors HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     for sent, status in [
         (post + b"Content-Length: 1048577\r\n\r\n", b"413"),
+        (post + b"Content-Length: 20000000\r\n\r\n" + bytes(20_000_000), b"413"),
         (post + b"Transfer-Encoding: chunked\r\n\r\n200000\r\n" + b" " * 1048577, b"413"),
         ((post + b"Cookie: ").ljust(64 << 10, b"x"), b"431"),
     ]:

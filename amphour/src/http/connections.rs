@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io::{self, ErrorKind, Write};
 use std::net::SocketAddr;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +28,7 @@ use super::guard::{Guard, Identity, Peer};
 /// How long requests in progress get to finish, so that a stalled client cannot hold up an exit.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(250);
+const LINGER: Duration = Duration::from_secs(2);
 const MAX_HEADER_BYTES: usize = 64 << 10;
 
 struct Shared {
@@ -129,6 +129,7 @@ impl Shared {
         let peer = &Peer { address, subject: stream.peer_subject()? };
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(timeout));
+        let mut stream = Box::pin(stream);
 
         let answer = service_fn(move |request: Request<Incoming>| async move {
             let (mut head, body) = request.into_parts();
@@ -142,20 +143,26 @@ impl Shared {
             head.extensions.insert(caller);
             self.routes.clone().call(Request::from_parts(head, body)).await
         });
-        let mut connection = pin!(
+        let mut connection = Box::pin(
             http1::Builder::new()
                 .timer(TokioTimer::new())
                 .header_read_timeout(timeout)
                 .max_buf_size(MAX_HEADER_BYTES)
-                .serve_connection(TokioIo::new(Box::pin(stream)), answer)
+                .serve_connection(TokioIo::new(&mut stream), answer),
         );
         let ended = match self.closing.run_until_cancelled(&mut connection).await {
             Some(ended) => ended,
             None => {
                 connection.as_mut().graceful_shutdown();
-                connection.await
+                connection.as_mut().await
             }
         };
-        ended.map_err(io::Error::other)
+        drop(connection);
+        ended.map_err(io::Error::other)?;
+        // A client that is still sending a refused body would meet a reset, and not the refusal.
+        let mut nowhere = tokio::io::sink();
+        let rest = tokio::time::timeout(LINGER, tokio::io::copy(&mut stream, &mut nowhere));
+        self.closing.run_until_cancelled(rest).await;
+        Ok(())
     }
 }
