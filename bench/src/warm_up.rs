@@ -54,7 +54,8 @@ pub(crate) fn until_steady(
     let (is_steady, share) = loop {
         let before = (total(Usage::compiler_cpu)?, total(Usage::cpu)?);
         let figure = turn()?.against(best);
-        let compiling = total(Usage::compiler_cpu)? - before.0;
+        // A compiler thread that ends takes its time with it.
+        let compiling = total(Usage::compiler_cpu)?.saturating_sub(before.0);
         let share = compiling.div_duration_f64(compiling + total(Usage::cpu)? - before.1);
         let gain = figure.ratio().unwrap_or(f64::INFINITY);
         if gain > 1.0 {
