@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import pytest
 from confluent_kafka import KafkaError, Producer
+from confluent_kafka.admin import AdminClient
 
-from harness import ROOT, Amphour, Java, consume, end_offsets, wait_until
+from harness import ROOT, Amphour, Java, consume, end_offsets, free_port, wait_until
 from harness.waiting import PATIENCE
 
 MECHANISMS = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
@@ -177,3 +178,18 @@ def send(settings, topic, values):
     producer.purge()
     producer.flush(PATIENCE)
     return cause
+
+
+def test_a_tls_listener_advertises_a_name_that_its_certificate_can_be_for(amphour, certificates):
+    by_address, by_name = free_port(), free_port()
+    listeners = [f"--listen=SSL://127.0.0.1:{by_address}", f"--listen=SSL://localhost:{by_name}"]
+    amphour.serve(*listeners, settings=certificates.server.settings())
+    tls = {"security.protocol": "SSL", "ssl.ca.location": str(certificates.ca)}
+    for host, port, advertised in [
+        ("localhost", by_address, "localhost"),
+        ("127.0.0.1", by_address, "127.0.0.1"),
+        ("127.0.0.1", by_name, "localhost"),
+    ]:
+        admin = AdminClient({"bootstrap.servers": f"{host}:{port}", **tls})
+        [broker] = admin.list_topics(timeout=PATIENCE).brokers.values()
+        assert (broker.host, broker.port) == (advertised, port)

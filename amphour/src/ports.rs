@@ -1,7 +1,7 @@
 //! Binding the ports that a server was asked for.
 
 use std::io::ErrorKind;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use bridge::worker::Worker;
 use broker::{Address, Broker, Listener, ListenerSecurity};
@@ -32,8 +32,13 @@ impl Ports {
             };
             let security = config.security.get(kafka.len()).cloned().unwrap_or_default();
             warn_if_exposed(bound, &security);
-            listeners
-                .push(Listener::new(socket, advertise.clone().map(with_port)).secured(security));
+            // A certificate is for a name, and not every client says which one it has dialled.
+            let is_name = security.protocol().has_tls() && address.host.parse::<IpAddr>().is_err();
+            let by_name = is_name.then(|| Address { port: 0, ..address.clone() });
+            listeners.push(
+                Listener::new(socket, advertise.clone().or(by_name).map(with_port))
+                    .secured(security),
+            );
             kafka.push(bound);
         }
         let ports = Self {

@@ -29,6 +29,18 @@ impl Stream {
         }
     }
 
+    /// On a server, the host name that the client asked for, if it named one.
+    pub fn server_name(&self) -> Option<&str> {
+        match &self.0 {
+            Layer::Plain(_) => None,
+            #[cfg(feature = "tls")]
+            Layer::Tls(stream) => match &**stream {
+                tokio_rustls::TlsStream::Server(stream) => stream.get_ref().1.server_name(),
+                tokio_rustls::TlsStream::Client(_) => None,
+            },
+        }
+    }
+
     /// The subject of the certificate that the peer proved to be its own, as Java writes it:
     /// `CN=alice,OU=Trading,O=Example`.
     pub fn peer_subject(&self) -> io::Result<Option<String>> {

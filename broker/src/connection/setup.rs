@@ -56,16 +56,21 @@ impl Connection {
             let share = (UNSENT_BYTES / ticket.others).max(MIN_UNSENT_BYTES);
             platform::limit_unsent(socket.as_fd(), share as u32);
         }
-        let advertised =
-            advertised.clone().map_or_else(|| socket.local_addr().map(Address::from), Ok)?;
+        let mut reached = Address::from(socket.local_addr()?);
         let (transport, principal) = match &security.tls {
             Some(tls) => shake_hands(tls, socket).await?,
             None => (Transport::Plain(Arc::new(socket)), None),
         };
+        // Our certificate may be for that name, and not for the address.
+        if let Transport::Secure(stream) = &transport
+            && let Some(name) = stream.server_name()
+        {
+            reached.host = name.to_owned();
+        }
         let session = Session {
             peer: ticket.peer,
             principal: principal.unwrap_or_else(|| ANONYMOUS.into()),
-            advertised,
+            advertised: advertised.clone().unwrap_or(reached),
             closing: ticket.closing.clone(),
             fetches: Default::default(),
             topics: Default::default(),
