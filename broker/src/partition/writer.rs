@@ -226,8 +226,11 @@ impl Partition {
                 return;
             }
             let waiters = self.0.writer.to_sync.take();
-            let synced =
-                self.0.meter.sync(|| self.0.log.sync()).map_err(|error| self.refusal(error));
+            let synced = self
+                .0
+                .meter
+                .sync(|| self.0.log.sync_patiently())
+                .map_err(|error| self.refusal(error));
             self.0.watchers.wake();
             for (stored, reply) in waiters {
                 reply.send(synced.clone().and_then(|end| match stored.next_offset <= end {

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use broker::Durability;
 use kafka_proto::ErrorCode;
+use kafka_proto::record::Producer;
 use platform::{Op, SimFileSystem, Verdict};
 
 use crate::support::*;
@@ -119,5 +120,28 @@ async fn a_partition_does_not_come_back_by_dropping_acknowledged_records() {
     for _ in 0..3 {
         node.setup.clock.advance(Duration::from_secs(5));
         assert_eq!(node.produce(0, batch(&["later"])).await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
+    }
+}
+
+/// Told that it had failed, librdkafka would send the batch again under its next epoch.
+#[tokio::test]
+async fn a_batch_that_stays_in_the_log_is_not_refused_for_want_of_a_descriptor() {
+    for flush in ["1", "1000"] {
+        let node =
+            Node::with_topic(&[("segment.bytes", "1048576"), ("flush.messages", flush)]).await;
+        let large = "x".repeat(600_000);
+        node.produce(0, batch(&[&large])).await.unwrap();
+
+        // It starts a segment, so its sync goes on to open the log's directory.
+        let stall = stall(&node, Op::Sync, "t-0");
+        let once = sequenced(Producer { id: 7, epoch: 0 }, 0, &[&large]).into_bytes();
+        let mut answer = node.client.send(BY_NAME, &produce_request([(0, once)])).await.unwrap();
+        eventually(async || stall.wait_until_hit(Duration::ZERO)).await;
+        node.setup.fs.set_descriptor_limit(0);
+        drop(stall);
+        assert_waits(&mut answer).await;
+
+        node.setup.fs.set_descriptor_limit(1024);
+        assert_eq!(produced(answer.await.unwrap()), [Ok(1)]);
     }
 }

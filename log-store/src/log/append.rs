@@ -65,7 +65,13 @@ impl Core {
             written.map(|()| appender.config)
         });
         let failure = match written {
-            Ok(config) => self.sync_if_due(&config).inspect_err(|_| results.clear()).err(),
+            Ok(config) => {
+                let sync = || self.sync_if_due(&config);
+                // See `Log::sync_patiently`.
+                let has_producer = batches.iter().any(|batch| batch.header().producer.is_some());
+                let synced = if has_producer { self.patiently(sync) } else { sync() };
+                synced.inspect_err(|_| results.clear()).err()
+            }
             Err(error) => Some(error),
         };
         if let Some(error) = failure {

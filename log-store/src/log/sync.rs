@@ -9,6 +9,8 @@ use crate::error::best_effort;
 use crate::recovery::{Point, Remains};
 use crate::{Error, LogConfig, Offset, Result};
 
+const DESCRIPTOR_BACKOFF: Duration = Duration::from_millis(20);
+
 impl Log {
     /// Makes every record appended so far survive a power cut, and returns the offset below which
     /// that now holds.
@@ -17,6 +19,13 @@ impl Log {
     /// the log is cut back to its last good sync and is offline until [`Log::recover`].
     pub fn sync(&self) -> Result<Offset> {
         self.core.sync()
+    }
+
+    /// Like [`sync`](Self::sync), but it waits out a lack of descriptors. That failure leaves the
+    /// records in the log, and a producer that was told of it could send them again under a new
+    /// epoch.
+    pub fn sync_patiently(&self) -> Result<Offset> {
+        self.core.patiently(|| self.core.sync())
     }
 }
 
@@ -60,6 +69,18 @@ impl Core {
         drop(view);
         self.changed.notify_all();
         Ok(to.offset)
+    }
+
+    /// Repeats `sync` for as long as it lacks a descriptor and the log is in use.
+    pub(super) fn patiently<T>(&self, sync: impl Fn() -> Result<T>) -> Result<T> {
+        loop {
+            match sync() {
+                Err(error) if error.is_out_of_descriptors() && self.usable().is_ok() => {
+                    std::thread::sleep(DESCRIPTOR_BACKOFF);
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     /// The kernel may have dropped the pages that it could not write, and would let a second sync
