@@ -26,7 +26,7 @@ fn every_target_has_a_program() {
     assert_eq!(programs.count(), TARGETS.len());
     for Target { name, .. } in TARGETS {
         let path = format!("targets/{name}.rs");
-        assert!(include_str!("../Cargo.toml").contains(&path), "{path}");
+        assert!(include_str!("../.programs/Cargo.toml").contains(&path), "{path}");
         let program = std::fs::read_to_string(&path).unwrap();
         assert!(program.contains(&format!("use fuzz::{name}::")), "{path}");
     }
