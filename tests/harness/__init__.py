@@ -8,6 +8,7 @@ from harness.amps import Publisher
 from harness.apache_kafka import Java, KafkaBroker
 from harness.certificates import Certificates
 from harness.clients import Record, consume, create_topic, end_offsets
+from harness.cluster import Cluster, Etcd, Node
 from harness.paths import ROOT
 from harness.process import Process, Processes
 from harness.waiting import free_port, is_listening, wait_until
@@ -18,8 +19,11 @@ __all__ = [
     "AmpsSim",
     "Broker",
     "Certificates",
+    "Cluster",
+    "Etcd",
     "Java",
     "KafkaBroker",
+    "Node",
     "Process",
     "Processes",
     "Publisher",

@@ -1,6 +1,7 @@
 """Where the things under test are."""
 
 import os
+import shutil
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -21,3 +22,11 @@ def kafka_jars() -> Path:
     if not any(jars.glob("kafka-clients-*.jar")):
         raise FileNotFoundError(f"Apache Kafka is not in {jars}; run scripts/install-tools kafka")
     return jars
+
+
+def etcd_program(name: str) -> Path:
+    """`etcd` or `etcdctl`."""
+    program = Path(shutil.which(name) or TOOLS / "etcd" / "usr" / "bin" / name)
+    if not program.is_file():
+        raise FileNotFoundError(f"{name} is not on the PATH; run scripts/install-tools etcd")
+    return program
