@@ -47,9 +47,13 @@ impl Epochs {
     /// Notes that `epoch` writes from `start`, unless it has begun already. Epochs that this
     /// contradicts, or that wrote nothing, are forgotten.
     pub(crate) fn begin(&mut self, epoch: i32, start: Offset) {
-        if epoch >= 0 && self.latest() != Some(epoch) {
-            let kept = self.0.partition_point(|entry| entry.epoch < epoch && entry.start < start);
-            self.0.truncate(kept);
+        if epoch < 0 {
+            return;
+        }
+        // A replica that began an epoch and wrote nothing may go on with the one before.
+        while self.0.pop_if(|entry| entry.epoch > epoch).is_some() {}
+        if self.latest() != Some(epoch) {
+            self.forget_from(start);
             self.0.push(EpochStart { epoch, start });
         }
     }
@@ -73,7 +77,7 @@ impl Epochs {
     }
 
     pub(crate) fn forget_from(&mut self, offset: Offset) {
-        self.0.retain(|entry| entry.start < offset);
+        self.0.truncate(self.0.partition_point(|entry| entry.start < offset));
     }
 
     pub(crate) fn forget_before(&mut self, offset: Offset) {

@@ -31,6 +31,14 @@ pub enum Error {
         /// The highest that would do.
         end: Offset,
     },
+    /// A batch from a leader does not follow what comes before it.
+    #[error("a batch at offset {offset} cannot follow records that end at {end}")]
+    OutOfOrder {
+        /// The batch's first offset.
+        offset: Offset,
+        /// The lowest that would do.
+        end: Offset,
+    },
     /// The log has already seen a later leader.
     #[error("leader epoch {given} is over: the log has reached epoch {latest}")]
     StaleLeaderEpoch {

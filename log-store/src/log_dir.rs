@@ -31,7 +31,7 @@ pub(crate) const FAILURE_FILE: &str = "io-failed";
 
 const OFFSET_DIGITS: usize = 20;
 /// No log gets this far, and stopping here keeps a stray name from overflowing the arithmetic.
-const MAX_BASE: Offset = Offset::MAX / 2;
+pub(crate) const MAX_BASE: Offset = Offset::MAX / 2;
 
 pub(crate) fn file_name(offset: Offset, extension: &str) -> String {
     format!("{offset:0OFFSET_DIGITS$}.{extension}")

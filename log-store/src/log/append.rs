@@ -4,7 +4,7 @@ use std::io::IoSlice;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use kafka_proto::record::{BatchHeader, TimestampType};
+use kafka_proto::record::{BatchHeader, Marker, TimestampType};
 use parking_lot::MutexGuard;
 
 use super::Log;
@@ -28,6 +28,20 @@ pub struct Appended {
     /// Whether its producer had sent it before. The offsets are then those of the first copy,
     /// which may not be committed yet, and nothing was written.
     pub duplicate: bool,
+}
+
+/// A batch that has been accepted, with its final header.
+pub(super) struct Pending<'a> {
+    pub(super) header: BatchHeader,
+    pub(super) body: &'a [u8],
+    pub(super) marker: Option<Marker>,
+}
+
+/// What [`Core::append_verbatim`] did.
+pub(super) struct Copied {
+    pub(super) end: Offset,
+    /// Whether a gap was too wide for a segment, and lies between two.
+    pub(super) parted_segments: bool,
 }
 
 impl Log {
@@ -80,11 +94,37 @@ impl Core {
         results
     }
 
+    /// Appends `batches`, which are in order and are what `bytes` begins with.
+    pub(super) fn append_verbatim<'a>(
+        &'a self,
+        bytes: &'a [u8],
+        batches: Vec<Pending<'a>>,
+    ) -> Result<Copied> {
+        let mut appender = Appender::new(self, None)?;
+        let end = appender.tail.offset;
+        if let Some(first) = batches.first().filter(|first| first.header.base_offset < end) {
+            return Err(Error::OutOfOrder { offset: first.header.base_offset, end });
+        }
+        appender.verbatim = Some(bytes);
+        appender.group.reserve(batches.len());
+        let mut parted_segments = false;
+        for batch in batches {
+            appender.make_room(&batch.header, 0)?;
+            if !appender.reaches(&batch.header) {
+                appender.roll(batch.header.base_offset)?;
+                parted_segments = true;
+            }
+            appender.push(batch);
+        }
+        appender.write_group(0)?;
+        Ok(Copied { end: appender.tail.offset, parted_segments })
+    }
+
     /// Rolls if the active segment has records and `wanted` agrees, given the log's end.
     pub(super) fn roll_if(&self, wanted: impl FnOnce(Offset) -> bool) -> Result<()> {
         let mut appender = Appender::new(self, None)?;
         let Point { offset, position, .. } = appender.tail;
-        if position > 0 && wanted(offset) { appender.roll() } else { Ok(()) }
+        if position > 0 && wanted(offset) { appender.roll(offset) } else { Ok(()) }
     }
 }
 
@@ -98,9 +138,11 @@ struct Appender<'a> {
     active: Arc<Segment>,
     /// The end of what has been written.
     tail: Point,
-    /// Batches that have been accepted and wait to be written together, with their final headers.
-    group: Vec<(BatchHeader, &'a ValidBatch)>,
+    /// Batches that wait to be written together.
+    group: Vec<Pending<'a>>,
     group_bytes: u64,
+    /// Where the batches lie ready in one piece, the bytes that have yet to be written.
+    verbatim: Option<&'a [u8]>,
     staged: Staged,
     /// How many batches have their final result, whatever happens to the group.
     settled: usize,
@@ -128,6 +170,7 @@ impl<'a> Appender<'a> {
             tail: view.tail,
             group: Vec::new(),
             group_bytes: 0,
+            verbatim: None,
             staged: Staged::default(),
             settled: 0,
         })
@@ -142,7 +185,7 @@ impl<'a> Appender<'a> {
             let mut header = *batch.header();
             header.leader_epoch = self.epoch;
             header.base_offset =
-                self.group.last().map_or(self.tail.offset, |last| last.0.next_offset());
+                self.group.last().map_or(self.tail.offset, |last| last.header.next_offset());
             let stamped = header.attributes.timestamp_type() == TimestampType::LogAppendTime;
             let appended = |last_offset: Offset, time, duplicate| Appended {
                 base_offset: last_offset - Offset::from(header.last_offset_delta),
@@ -156,8 +199,8 @@ impl<'a> Appender<'a> {
                     Ok(Some(first)) => Ok(appended(first.last_offset, first.timestamp, true)),
                     Ok(None) => {
                         self.make_room(&header, results.len())?;
-                        self.group_bytes += header.size as u64;
-                        self.group.push((header, batch));
+                        let marker = batch.author().marker();
+                        self.push(Pending { header, body: batch.body(), marker });
                         Ok(appended(header.last_offset(), header.max_timestamp, false))
                     }
                 };
@@ -166,12 +209,17 @@ impl<'a> Appender<'a> {
         self.write_group(results.len())
     }
 
+    fn push(&mut self, batch: Pending<'a>) {
+        self.group_bytes += batch.header.size as u64;
+        self.group.push(batch);
+    }
+
     fn make_room(&mut self, next: &BatchHeader, judged: usize) -> Result<()> {
         // With a group waiting, the answer errs on the side of no. Without one it is exact.
         if !self.fits(next) {
             self.write_group(judged)?;
             if !self.fits(next) {
-                self.roll()?;
+                self.roll(self.tail.offset)?;
             }
         }
         Ok(())
@@ -184,7 +232,7 @@ impl<'a> Appender<'a> {
         }
         let contents = self.active.loaded();
         let first_timestamp = match self.group.first() {
-            Some((first, _)) if self.tail.position == 0 => first.max_timestamp,
+            Some(first) if self.tail.position == 0 => first.header.max_timestamp,
             _ => contents.extent().first_timestamp,
         };
         let age_ms = match first_timestamp {
@@ -198,7 +246,12 @@ impl<'a> Appender<'a> {
         size + next.size as u64 <= self.config.max_segment_size()
             && age_ms <= max_ms - jitter_ms
             && contents.has_room(self.group.len() + 1, &self.config)
-            && next.last_offset() - self.active.base() <= MAX_RELATIVE.into()
+            && self.reaches(next)
+    }
+
+    /// Whether the active segment's indexes can hold a batch's offsets.
+    fn reaches(&self, next: &BatchHeader) -> bool {
+        next.last_offset() - self.active.base() <= MAX_RELATIVE.into()
     }
 
     /// Writes the group, and only then lets the indexes, the producers and the readers know.
@@ -224,16 +277,21 @@ impl<'a> Appender<'a> {
         {
             return Err(Error::DiskFull(files.path()));
         }
-        let headers: Vec<_> = self.group.iter().map(|(header, _)| header.to_bytes()).collect();
-        let mut parts = Vec::with_capacity(2 * headers.len());
-        for (header, (_, batch)) in headers.iter().zip(&self.group) {
-            parts.extend([IoSlice::new(header), IoSlice::new(batch.body())]);
-        }
         let file = files.data()?;
         self.writer.room_needed = None;
-        let Err(cause) = file.write_all_vectored_at(&mut parts, self.tail.position) else {
-            return Ok(());
+        let written = if let Some(unwritten) = &mut self.verbatim {
+            let (group, rest) = unwritten.split_at(self.group_bytes as usize);
+            *unwritten = rest;
+            file.write_all_at(group, self.tail.position)
+        } else {
+            let headers: Vec<_> = self.group.iter().map(|batch| batch.header.to_bytes()).collect();
+            let mut parts = Vec::with_capacity(2 * headers.len());
+            for (header, batch) in headers.iter().zip(&self.group) {
+                parts.extend([IoSlice::new(header), IoSlice::new(batch.body)]);
+            }
+            file.write_all_vectored_at(&mut parts, self.tail.position)
         };
+        let Err(cause) = written else { return Ok(()) };
 
         let error = Error::io("write", &files.path(), cause);
         if matches!(error, Error::DiskFull(_)) {
@@ -249,12 +307,10 @@ impl<'a> Appender<'a> {
 
     fn publish(&mut self) {
         let (data, contents) = (&self.core.dir.data, self.active.loaded());
-        let first_offset = self.tail.offset;
         let mut ended = Vec::new();
-        for (header, batch) in self.group.drain(..) {
-            contents.note(&header, &self.config);
-            let marker = batch.author().marker();
-            ended.extend(self.writer.producers.apply(&header, marker, self.now_ms));
+        for Pending { header, marker, .. } in &self.group {
+            contents.note(header, &self.config);
+            ended.extend(self.writer.producers.apply(header, *marker, self.now_ms));
             self.tail.offset = header.next_offset();
         }
         ended.iter().filter_map(|ended| ended.aborted).for_each(|abort| contents.note_abort(abort));
@@ -265,7 +321,9 @@ impl<'a> Appender<'a> {
         let mut view = self.core.view.lock();
         view.tail = self.tail;
         view.unsynced_since.get_or_insert_with(|| data.monotonic());
-        view.epochs.begin(self.epoch, first_offset);
+        for Pending { header, .. } in self.group.drain(..) {
+            view.epochs.begin(header.leader_epoch, header.base_offset);
+        }
         view.first_open = self.writer.producers.first_open();
         view.ending.append(&mut ended);
         view.commit(data.options.commit);
@@ -275,8 +333,8 @@ impl<'a> Appender<'a> {
 
     /// Waits for no sync. Until the next one a crash may tear the old segment or lose the new,
     /// and recovery keeps whatever comes before the first thing missing.
-    fn roll(&mut self) -> Result<()> {
-        let (dir, base) = (&self.core.dir, self.tail.offset);
+    fn roll(&mut self, base: Offset) -> Result<()> {
+        let dir = &self.core.dir;
         let new = Arc::new(Segment::create(dir, base, &self.config)?);
         // The next checkpoint seals it if this fails, and recovery can do without the snapshot.
         best_effort(self.active.seal());

@@ -5,6 +5,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod core;
 mod embedded;
 mod read;
+mod replica;
 mod retention;
 mod sync;
 mod truncate;

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use super::Log;
 use super::core::{Core, Writer};
-use crate::log_dir::{LOG, parse_file_name};
+use crate::checkpoint::Mark;
+use crate::log_dir::{EPOCHS_FILE, LOG, MAX_BASE, SNAPSHOT, parse_file_name};
+use crate::producers::Producers;
 use crate::recovery::{self, Point, Remains, Tail};
 use crate::segment::{Fault, Scanner, Segment, SegmentFiles, Stage};
 use crate::{EpochEnd, Error, Offset, Result};
@@ -41,6 +43,23 @@ impl Log {
     pub fn truncate_to_epoch(&self, leader: EpochEnd) -> Result<Offset> {
         let own = self.end_of_epoch(leader.epoch).map_or(Offset::MAX, |own| own.end);
         self.truncate(leader.end.min(own).max(self.offsets().start))
+    }
+
+    /// Durably removes every record, and all that the log knows of producers and leader epochs.
+    /// It then starts and ends at `offset`, which may be higher or lower than before.
+    ///
+    /// It is for a replica that has nothing in common with its leader. A crash meanwhile leaves
+    /// the new log, or the old one cut short.
+    pub fn restart_at(&self, offset: Offset) -> Result<()> {
+        let core = &*self.core;
+        if !(0..=MAX_BASE).contains(&offset) {
+            return Err(Error::OffsetOutOfRange { offset, start: 0, end: MAX_BASE });
+        }
+        let mut locks = core.exclusive();
+        self.check()?;
+        core.restart_at(&mut locks.writer, offset).map_err(|error| core.go_offline(error))?;
+        core.changed.notify_all();
+        Ok(())
     }
 
     /// Brings an offline log back by loading it from its files. It does nothing to one that is
@@ -92,6 +111,34 @@ impl Core {
         self.view.lock().epochs.forget_from(point.offset);
         self.changed.notify_all();
         Ok(())
+    }
+
+    /// Cuts the log back to one empty segment, whose name is then all that says where it is.
+    fn restart_at(&self, writer: &mut Writer, offset: Offset) -> Result<()> {
+        let (dir, data) = (&self.dir, &self.dir.data);
+        let (base, start) = self.usable().map(|view| (view.segments[0].base(), view.start))?;
+        data.update_checkpoints(|marks| {
+            marks.lower(&dir.name, base);
+            // Deleted records must not come back with a crash.
+            marks.set(Mark::LogStart, &dir.name, start);
+        })?;
+        let point = Point { offset: base, segment: base, position: 0 };
+        writer.owed_cut = Some((point, Remains::Discard));
+        self.make_owed_cut(writer)?;
+
+        data.update_checkpoints(|marks| marks.lower(&dir.name, base.min(offset)))?;
+        for &snapshot in &writer.snapshots {
+            dir.remove_if_found(&dir.file(snapshot, SNAPSHOT))?;
+        }
+        dir.remove_if_found(&dir.path.join(EPOCHS_FILE))?;
+        dir.remove_indexes(base)?;
+        dir.sync()?;
+        if offset != base {
+            dir.rename(&dir.file(base, LOG), &dir.file(offset, LOG))?;
+            dir.sync()?;
+        }
+        writer.producers = Producers::default();
+        self.reload(writer, Tail::Sync)
     }
 
     fn reload(&self, writer: &mut Writer, tail: Tail) -> Result<()> {

@@ -17,10 +17,12 @@ use crate::error::{Doing, best_effort};
 use crate::log::core::Core;
 use crate::log_dir::{EPOCHS_FILE, LOG, LogDir, METADATA_FILE, file_name};
 use crate::parallel::in_parallel;
-use crate::recovery::History;
+use crate::recovery::{History, Remains};
 use crate::{Error, Log, LogConfig, LogName, Result, metadata};
 
 const RUBBISH_SUFFIX: &str = "-delete";
+/// Of a log that is kept though it is no longer wanted. Nothing opens or removes it.
+const STRAY_SUFFIX: &str = "-stray";
 const MAX_NAME_LEN: usize = 255;
 /// Kafka keeps its metadata in this topic, by rules of its own.
 pub(crate) const KAFKA_METADATA_TOPIC: &str = "__cluster_metadata";
@@ -43,9 +45,9 @@ pub(super) fn tidy(fs: &dyn FileSystem, root: &Path) -> Result<Vec<LogName>> {
     Ok(logs)
 }
 
-/// `TOPIC-PARTITION.UNIQUE-delete`, with the topic shortened to fit.
-fn rubbish_path(data: &DataDir, log: &LogName) -> PathBuf {
-    let suffix = format!("-{}.{:032x}{RUBBISH_SUFFIX}", log.partition(), fastrand::u128(..));
+/// `TOPIC-PARTITION.UNIQUE` and a suffix, with the topic shortened to fit.
+fn unique_path(data: &DataDir, log: &LogName, suffix: &str) -> PathBuf {
+    let suffix = format!("-{}.{:032x}{suffix}", log.partition(), fastrand::u128(..));
     let topic = &log.topic()[..log.topic().len().min(MAX_NAME_LEN - suffix.len())];
     data.root.join(format!("{topic}{suffix}"))
 }
@@ -113,7 +115,8 @@ impl Store {
 
         let dir = |name| LogDir::new(Arc::clone(data), name, Arc::clone(config));
         let dirs: Vec<_> = names.into_iter().map(dir).collect();
-        let mut paths: Vec<_> = dirs.iter().map(|dir| rubbish_path(data, &dir.name)).collect();
+        let mut paths: Vec<_> =
+            dirs.iter().map(|dir| unique_path(data, &dir.name, RUBBISH_SUFFIX)).collect();
         let created = build(data, &dirs, &mut paths, topic_id).and_then(|()| {
             let cores = in_parallel(&dirs, |dir| Core::open(Arc::clone(dir), History::Intact));
             cores.iter().try_for_each(|core| core.usable().map(drop)).map(|()| cores)
@@ -128,6 +131,17 @@ impl Store {
     /// Durably deletes logs, offline ones too. Their names are free at once, and their files go
     /// after `file.delete.delay.ms`.
     pub fn delete(&self, logs: &[Log]) -> Result<()> {
+        self.remove(logs, Remains::Discard)
+    }
+
+    /// Like [`Store::delete`], but each log's directory stays, as `TOPIC-PARTITION.UNIQUE-stray`.
+    /// No store opens or removes it.
+    pub fn set_aside(&self, logs: &[Log]) -> Result<()> {
+        self.remove(logs, Remains::SetAside)
+    }
+
+    fn remove(&self, logs: &[Log], remains: Remains) -> Result<()> {
+        let suffix = if remains == Remains::Discard { RUBBISH_SUFFIX } else { STRAY_SUFFIX };
         let data = &self.0.data;
         let _session = self.0.session()?;
         let mut renamed = Vec::new();
@@ -137,13 +151,13 @@ impl Store {
                 return Ok(());
             }
             let _exclusive = core.exclusive();
-            let rubbish = rubbish_path(data, name);
+            let new_path = unique_path(data, name, suffix);
             core.release_segments();
             data.empty_trash_at(path);
-            core.dir.rename(path, &rubbish).map_err(|error| core.go_offline(error))?;
+            core.dir.rename(path, &new_path).map_err(|error| core.go_offline(error))?;
             core.shut(Error::Deleted(name.clone()));
             self.0.logs.write().remove(name);
-            renamed.push((&core.dir, rubbish));
+            renamed.push((&core.dir, new_path));
             Ok(())
         });
 
@@ -153,8 +167,11 @@ impl Store {
         data.checkpoints.lock().retain(|log| !gone.contains(log));
         synced?;
         best_effort(data.make_checkpoints_safe());
-        for (dir, rubbish) in renamed {
-            data.discard(rubbish, None, dir.config().file_delete_delay_ms);
+        for (dir, path) in renamed {
+            match remains {
+                Remains::Discard => data.discard(path, None, dir.config().file_delete_delay_ms),
+                Remains::SetAside => tracing::warn!("{} is now {}", dir.name, path.display()),
+            }
         }
         data.empty_due_trash();
         outcome
