@@ -165,8 +165,12 @@ apis! {
         CreatePartitionsRequest -> CreatePartitionsResponse;
     DeleteGroups = 42, versions 0..=2, flexible from 2:
         DeleteGroupsRequest -> DeleteGroupsResponse;
+    ElectLeaders = 43, versions 0..=2, flexible from 2:
+        ElectLeadersRequest -> ElectLeadersResponse;
     IncrementalAlterConfigs = 44, versions 0..=1, flexible from 1:
         IncrementalAlterConfigsRequest -> IncrementalAlterConfigsResponse;
+    AlterPartitionReassignments = 45, versions 0..=1, flexible from 0:
+        AlterPartitionReassignmentsRequest -> AlterPartitionReassignmentsResponse;
     ListPartitionReassignments = 46, versions 0..=0, flexible from 0:
         ListPartitionReassignmentsRequest -> ListPartitionReassignmentsResponse;
     OffsetDelete = 47, versions 0..=0:
