@@ -40,9 +40,21 @@ impl Log {
     /// Ask the leader where this log's [latest epoch](Log::latest_epoch) ends, with
     /// [`Log::end_of_epoch`], and pass its answer. If the latest epoch is then below the answer's,
     /// ask again: the two logs may have parted earlier still.
+    ///
+    /// If they part below this log's start, it [restarts](Log::restart_at) there.
     pub fn truncate_to_epoch(&self, leader: EpochEnd) -> Result<Offset> {
         let own = self.end_of_epoch(leader.epoch).map_or(Offset::MAX, |own| own.end);
-        self.truncate(leader.end.min(own).max(self.offsets().start))
+        let common = leader.end.min(own).max(0);
+        if common < self.offsets().start {
+            return self.restart_at(common).map(|()| common);
+        }
+        let end = self.truncate(common)?;
+        // An epoch that wrote nothing would have the same question asked for ever.
+        let epochs = &mut self.core.view.lock().epochs;
+        if epochs.latest() > Some(leader.epoch) {
+            epochs.forget_from(end);
+        }
+        Ok(end)
     }
 
     /// Durably removes every record, and all that the log knows of producers and leader epochs.

@@ -8,6 +8,7 @@ mod failures;
 mod fixture;
 mod reading;
 mod recovery;
+mod replication;
 mod retention;
 mod settings;
 mod simulation;
