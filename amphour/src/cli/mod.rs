@@ -23,7 +23,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use failure::Failure;
-use kafka::{acls, consume, groups, produce, topics, users};
+use kafka::{acls, cluster, consume, groups, produce, topics, users};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -77,6 +77,8 @@ enum Command {
     AmpsSim(amps_sim::Args),
     /// Create, list, describe, alter or delete topics
     Topics(topics::Args),
+    /// List the nodes, elect leaders, or move replicas
+    Cluster(cluster::Args),
     /// Store each line of standard input as a record
     Produce(produce::Args),
     /// Print records
@@ -116,6 +118,7 @@ fn run(cli: Cli) -> Result<(), Failure> {
         Command::Demo(args) => demo::run(args),
         Command::AmpsSim(args) => amps_sim::run(args),
         Command::Topics(args) => run_client(topics::run(args)),
+        Command::Cluster(args) => run_client(cluster::run(args)),
         Command::Produce(args) => run_client(produce::run(args)),
         Command::Consume(args) => run_client(consume::run(args)),
         Command::Groups(args) => run_client(groups::run(args)),

@@ -10,7 +10,8 @@ use platform::drives_terminal;
 use super::Failure;
 use super::output::safe_lines;
 
-const KAFKA_COMMANDS: [&str; 6] = ["topics", "produce", "consume", "groups", "users", "acls"];
+const KAFKA_COMMANDS: [&str; 7] =
+    ["topics", "cluster", "produce", "consume", "groups", "users", "acls"];
 
 /// Flags that Kafka's tools have or once had, and what to do without them.
 const UNSUPPORTED: [(&[&str], &str); 12] = [

@@ -3,6 +3,7 @@
 
 pub(super) mod acls;
 pub(super) mod bridge;
+pub(super) mod cluster;
 pub(super) mod consume;
 pub(super) mod groups;
 mod pattern;
@@ -19,18 +20,27 @@ use std::time::Duration;
 
 use kafka_client::{Client, Config, Error, Security, Target, TopicPartition};
 use kafka_proto::ErrorCode;
+use kafka_proto::messages::list_partition_reassignments::{
+    self, ListPartitionReassignmentsRequest,
+};
 use kafka_proto::messages::metadata::{
     MetadataRequest, MetadataResponse, RequestTopic, ResponseTopic,
 };
 
 use super::Failure;
 use super::reach::Patience;
+use pattern::Pattern;
 use settings::{KeyValue, Settings};
 
 const LOCAL_BROKER: &str = "127.0.0.1:9092";
 const NOT_KAFKA: &str = "what listens there does not speak Kafka's protocol in plain text; if it \
                          has TLS, set security.protocol";
 const BOOTSTRAP_VARIABLE: &str = "AMPHOUR_BOOTSTRAP_SERVER";
+/// How long the controller may take over a change.
+const TIMEOUT_MS: i32 = 30_000;
+
+/// The partitions that are moving.
+type Reassignments = BTreeMap<TopicPartition, list_partition_reassignments::ResponsePartition>;
 
 /// How to reach the cluster.
 #[derive(clap::Args)]
@@ -158,6 +168,52 @@ fn metadata_request(topics: Option<&[&str]>) -> MetadataRequest {
         names.iter().map(|&name| RequestTopic::default().name(name)).collect::<Vec<_>>()
     };
     MetadataRequest::default().allow_auto_topic_creation(false).topics(topics.map(named))
+}
+
+/// Waits a little until every broker knows of a change. Kafka's controller answers before they
+/// do, and the next command of a script starts within milliseconds.
+async fn settle(client: &Client, topics: &[&str], is_changed: impl Fn(&ResponseTopic) -> bool) {
+    let request = metadata_request(Some(topics));
+    let everywhere = async {
+        for broker in metadata(client, Some(&[])).await?.brokers {
+            let broker = Target::Broker(broker.node_id);
+            while !client
+                .ask(broker, &request, |seen| Ok(seen.topics.iter().all(&is_changed)))
+                .await?
+            {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        }
+        kafka_client::Result::<()>::Ok(())
+    };
+    // The change is made, whatever happens here.
+    let _ = tokio::time::timeout(Duration::from_secs(5), everywhere).await;
+}
+
+/// The list of all topics leaves out those that the user may not see, as if they did not exist.
+async fn check_visible(client: &Client, pattern: &Pattern) -> kafka_client::Result<()> {
+    if !pattern.is_a_name() {
+        return Ok(());
+    }
+    let name = pattern.text.as_str();
+    let codes = metadata(client, Some(&[name])).await?.topics.into_iter().map(|it| it.error_code);
+    codes
+        .filter(|&code| code == ErrorCode::TOPIC_AUTHORIZATION_FAILED)
+        .try_for_each(|code| Error::check(code, None, || format!("cannot describe {name}")))
+}
+
+async fn reassignments(client: &Client) -> kafka_client::Result<Reassignments> {
+    let request = ListPartitionReassignmentsRequest::default();
+    let topics = client.ask(Target::Controller, &request, |answer| {
+        let subject = || "cannot list reassignments".to_owned();
+        Error::check(answer.error_code, answer.error_message, subject).map(|()| answer.topics)
+    });
+    let mut moving = Reassignments::new();
+    for topic in topics.await? {
+        let named = |index| TopicPartition::new(topic.name.clone(), index);
+        moving.extend(topic.partitions.into_iter().map(|it| (named(it.partition_index), it)));
+    }
+    Ok(moving)
 }
 
 fn name_of(topic: &ResponseTopic) -> &str {

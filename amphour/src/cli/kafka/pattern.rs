@@ -14,6 +14,16 @@ impl Pattern {
     pub(super) fn matches(&self, name: &str) -> bool {
         self.regex.is_match(name)
     }
+
+    /// Whether it has only characters that a topic's name can have.
+    pub(super) fn is_a_name(&self) -> bool {
+        self.text.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
+    }
+
+    /// Like [`matches`](Self::matches), but a name is only itself: `a.b` must not delete `a-b`.
+    pub(super) fn picks(&self, name: &str) -> bool {
+        if self.is_a_name() { name == self.text } else { self.matches(name) }
+    }
 }
 
 impl FromStr for Pattern {

@@ -1,7 +1,5 @@
 //! Creating, altering and deleting topics.
 
-use std::time::Duration;
-
 use kafka_client::{Client, Error, Target};
 use kafka_proto::ErrorCode;
 use kafka_proto::messages::common::resource_type;
@@ -12,11 +10,8 @@ use kafka_proto::messages::{
 
 use super::{Args, Replicas};
 use crate::cli::Failure;
-use crate::cli::kafka::{metadata, metadata_request, name_of};
+use crate::cli::kafka::{TIMEOUT_MS, name_of, settle};
 use crate::cli::output::say;
-
-/// How long the controller may take over a change.
-const TIMEOUT_MS: i32 = 30_000;
 
 pub(super) async fn create(client: &Client, args: &Args) -> Result<(), Failure> {
     use create_topics::{CreateTopicsRequest, RequestAssignment, RequestConfig, RequestTopic};
@@ -147,24 +142,4 @@ pub(super) async fn delete(client: &Client, topics: &[ResponseTopic]) -> Result<
     let said = deleted.iter().try_for_each(|name| say(format_args!("Deleted topic {name}.")));
     Failure::of_all(failures)?;
     Ok(said?)
-}
-
-/// Waits a little until every broker knows of a change. Kafka's controller answers before they
-/// do, and the next command of a script starts within milliseconds.
-async fn settle(client: &Client, topics: &[&str], is_changed: impl Fn(&ResponseTopic) -> bool) {
-    let request = metadata_request(Some(topics));
-    let everywhere = async {
-        for broker in metadata(client, Some(&[])).await?.brokers {
-            let broker = Target::Broker(broker.node_id);
-            while !client
-                .ask(broker, &request, |seen| Ok(seen.topics.iter().all(&is_changed)))
-                .await?
-            {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-        }
-        kafka_client::Result::<()>::Ok(())
-    };
-    // The change is made, whatever happens here.
-    let _ = tokio::time::timeout(Duration::from_secs(5), everywhere).await;
 }

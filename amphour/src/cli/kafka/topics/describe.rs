@@ -6,15 +6,13 @@ use std::io::{self, BufWriter, Write};
 use kafka_client::{Client, Error, Target, TopicPartition, is_online};
 use kafka_proto::messages::common::{config_source, resource_type};
 use kafka_proto::messages::metadata::{MetadataResponse, ResponseTopic};
-use kafka_proto::messages::{
-    describe_configs, describe_topic_partitions, list_partition_reassignments,
-};
+use kafka_proto::messages::{describe_configs, describe_topic_partitions};
 use kafka_proto::{ErrorCode, Str, TopicId};
 use platform::escaped;
 use serde::Serialize;
 
 use crate::cli::Failure;
-use crate::cli::kafka::name_of;
+use crate::cli::kafka::{name_of, reassignments};
 use crate::cli::output::print_json;
 
 #[derive(clap::Args)]
@@ -214,19 +212,11 @@ async fn add_reassignments(
     client: &Client,
     partitions: &mut Partitions,
 ) -> kafka_client::Result<()> {
-    let request = list_partition_reassignments::ListPartitionReassignmentsRequest::default();
-    let moving = client.ask(Target::Controller, &request, |answer| {
-        let subject = || "cannot list reassignments".to_owned();
-        Error::check(answer.error_code, answer.error_message, subject).map(|()| answer.topics)
-    });
-    for topic in moving.await? {
-        for found in topic.partitions {
-            let key = TopicPartition::new(topic.name.clone(), found.partition_index);
-            partitions.entry(key).and_modify(|partition| {
-                partition.adding_replicas = found.adding_replicas;
-                partition.removing_replicas = found.removing_replicas;
-            });
-        }
+    for (name, found) in reassignments(client).await? {
+        partitions.entry(name).and_modify(|partition| {
+            partition.adding_replicas = found.adding_replicas;
+            partition.removing_replicas = found.removing_replicas;
+        });
     }
     Ok(())
 }

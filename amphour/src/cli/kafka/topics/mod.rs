@@ -7,13 +7,13 @@ use std::num::ParseIntError;
 use std::str::FromStr;
 
 use clap::{ArgGroup, value_parser};
-use kafka_client::{Client, Config, Error};
+use kafka_client::{Client, Config};
+use kafka_proto::TopicId;
 use kafka_proto::messages::MetadataResponse;
-use kafka_proto::{ErrorCode, TopicId};
 
 use super::pattern::Pattern;
 use super::settings::KeyValue;
-use super::{Cluster, metadata, name_of, no_such_topic};
+use super::{Cluster, check_visible, metadata, name_of, no_such_topic};
 use crate::cli::Failure;
 use crate::cli::output::{print_json, say};
 
@@ -148,16 +148,11 @@ async fn choose(
             id.to_string()
         }
         (None, Some(pattern)) => {
-            // As a pattern, `a.b` would delete `a-b`.
-            let is_a_name = pattern.text.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
             // Deleting or growing `__consumer_offsets` would lose every group its offsets.
-            let spares_internal = args.delete || args.alter;
-            topics.retain(|topic| match is_a_name {
-                true => name_of(topic) == pattern.text,
-                false => pattern.matches(name_of(topic)) && !(spares_internal && topic.is_internal),
-            });
-            if is_a_name && topics.is_empty() && !args.list {
-                check_visible(client, &pattern.text).await?;
+            let spares_internal = (args.delete || args.alter) && !pattern.is_a_name();
+            topics.retain(|it| pattern.picks(name_of(it)) && !(spares_internal && it.is_internal));
+            if topics.is_empty() && !args.list {
+                check_visible(client, &pattern).await?;
             }
             pattern.text
         }
@@ -167,12 +162,4 @@ async fn choose(
         return Err(no_such_topic(&wanted));
     }
     Ok(cluster)
-}
-
-/// The list of all topics leaves out those that the user may not see, as if they did not exist.
-async fn check_visible(client: &Client, name: &str) -> kafka_client::Result<()> {
-    let codes = metadata(client, Some(&[name])).await?.topics.into_iter().map(|it| it.error_code);
-    codes
-        .filter(|&code| code == ErrorCode::TOPIC_AUTHORIZATION_FAILED)
-        .try_for_each(|code| Error::check(code, None, || format!("cannot describe {name}")))
 }
