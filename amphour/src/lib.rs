@@ -18,6 +18,8 @@ mod connector_store;
 #[cfg(feature = "http")]
 mod http;
 mod local_partitions;
+#[cfg(feature = "etcd")]
+mod membership;
 mod node;
 mod ports;
 mod remote_bridge;
@@ -29,5 +31,7 @@ pub use broker::{Address, Durability, ListenerSecurity, NewTopic, Settings};
 pub use connector_store::environment as connector_environment;
 #[cfg(feature = "http")]
 pub use http::HttpSettings;
+#[cfg(feature = "etcd")]
+pub use membership::ClusterConfig;
 pub use remote_bridge::{Bridge, BridgeConfig};
 pub use server::{Server, ServerConfig, ServerError};

@@ -11,6 +11,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::connector_store::{self, ConnectorStore};
 use crate::local_partitions::{LocalPartitions, find_or_create};
+use crate::ports::Ports;
 use crate::{ServerConfig, ServerError};
 
 pub(crate) struct Node {
@@ -22,10 +23,11 @@ pub(crate) struct Node {
 impl Node {
     pub(crate) async fn start(
         config: ServerConfig,
+        ports: &Ports,
         listeners: Vec<Listener>,
         connector_clock: Arc<dyn Clock>,
     ) -> Result<Self, ServerError> {
-        let broker = broker::blocking(|| Broker::open(config.broker)).await?;
+        let (broker, listeners) = open(&config, ports, listeners).await?;
         for topic in config.topics {
             let name = topic.name.clone();
             let found = find_or_create(&broker, topic).await;
@@ -58,7 +60,25 @@ impl Node {
     /// Checkpoints the connectors, answers the requests in progress, and syncs everything.
     pub(crate) async fn shutdown(mut self) -> Result<(), ServerError> {
         self.worker.shutdown().await;
+        #[cfg(feature = "etcd")]
+        self.broker.hand_over().await;
         self.stop_serving().await;
         self.broker.close().await.map_err(ServerError::Close)
     }
+}
+
+/// Recovers the data directory, and joins the cluster if there is one.
+#[cfg_attr(not(feature = "etcd"), expect(unused_variables, unused_mut))]
+async fn open(
+    config: &ServerConfig,
+    ports: &Ports,
+    mut listeners: Vec<Listener>,
+) -> Result<(Arc<Broker>, Vec<Listener>), ServerError> {
+    let own = config.broker.clone();
+    #[cfg(feature = "etcd")]
+    if let Some(cluster) = &config.cluster {
+        let membership = cluster.membership(config, ports, &mut listeners).await;
+        return Ok((Broker::join(own, membership).await?, listeners));
+    }
+    Ok((broker::blocking(|| Broker::open(own)).await?, listeners))
 }

@@ -23,22 +23,12 @@ pub(crate) struct Ports {
 impl Ports {
     pub(crate) async fn bind(config: &ServerConfig) -> Result<(Self, Vec<Listener>), ServerError> {
         let (mut kafka, mut listeners) = (Vec::new(), Vec::new());
-        let more = config.more_listeners.iter().map(|(listen, advertise)| (listen, advertise));
-        for (address, advertise) in [(&config.listen, &config.advertise)].into_iter().chain(more) {
+        for (index, (address, _)) in addresses(config).enumerate() {
             let (socket, bound) = listen(address, "--listen").await?;
-            let with_port = |Address { host, port }| match port {
-                0 => Address { host, port: bound.port() },
-                _ => Address { host, port },
-            };
-            let security = config.security.get(kafka.len()).cloned().unwrap_or_default();
+            let security = config.security.get(index).cloned().unwrap_or_default();
             warn_if_exposed(bound, &security);
-            // A certificate is for a name, and not every client says which one it has dialled.
-            let is_name = security.protocol().has_tls() && address.host.parse::<IpAddr>().is_err();
-            let by_name = is_name.then(|| Address { port: 0, ..address.clone() });
-            listeners.push(
-                Listener::new(socket, advertise.clone().or(by_name).map(with_port))
-                    .secured(security),
-            );
+            listeners
+                .push(Listener::new(socket, advertised(config, index, bound)).secured(security));
             kafka.push(bound);
         }
         let ports = Self {
@@ -125,6 +115,27 @@ async fn open_http(
     let guard = crate::http::Guard::new(settings, address, bound, is_controlled);
     let guard = guard.ok_or_else(|| ServerError::Unguarded(address.clone()))?;
     Ok(Some(crate::http::Port::open(socket, bound, guard)))
+}
+
+/// What each Kafka listener is to be bound to, and to advertise.
+fn addresses(config: &ServerConfig) -> impl Iterator<Item = (&Address, &Option<Address>)> {
+    let more = config.more_listeners.iter().map(|(listen, advertise)| (listen, advertise));
+    [(&config.listen, &config.advertise)].into_iter().chain(more)
+}
+
+/// What the clients of a listener are told to connect to, unless it is the address that each reached.
+pub(crate) fn advertised(
+    config: &ServerConfig,
+    index: usize,
+    bound: SocketAddr,
+) -> Option<Address> {
+    let (listen, advertise) = addresses(config).nth(index)?;
+    // A certificate is for a name, and not every client says which one it has dialled.
+    let has_tls = config.security.get(index).is_some_and(|security| security.protocol().has_tls());
+    let is_name = has_tls && listen.host.parse::<IpAddr>().is_err();
+    let by_name = is_name.then(|| Address { port: 0, ..listen.clone() });
+    let Address { host, port } = advertise.clone().or(by_name)?;
+    Some(Address { host, port: if port == 0 { bound.port() } else { port } })
 }
 
 fn warn_if_exposed(bound: SocketAddr, security: &ListenerSecurity) {

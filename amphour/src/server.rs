@@ -40,6 +40,9 @@ pub struct ServerConfig {
     pub connectors: Vec<Checked>,
     /// The placeholders that connectors made over REST may use.
     pub providers: Providers,
+    /// The cluster to join, if any.
+    #[cfg(feature = "etcd")]
+    pub cluster: Option<crate::ClusterConfig>,
 }
 
 impl ServerConfig {
@@ -58,6 +61,8 @@ impl ServerConfig {
             http_settings: crate::HttpSettings::default(),
             connectors: Vec::new(),
             providers: Providers::default(),
+            #[cfg(feature = "etcd")]
+            cluster: None,
         }
     }
 }
@@ -126,11 +131,12 @@ pub struct Server {
 
 impl Server {
     /// Recovers the data directory and starts serving. When it returns, requests will succeed.
+    /// In a cluster it waits for etcd, however long that takes.
     pub async fn start(config: ServerConfig) -> Result<Self, ServerError> {
         // The ports come first, so that a start that cannot work leaves the disk alone.
         let (ports, listeners) = Ports::bind(&config).await?;
         let clock = Arc::clone(&config.broker.clock);
-        let node = Node::start(config, listeners, clock).await?;
+        let node = Node::start(config, &ports, listeners, clock).await?;
         ports.show(&node.broker, &node.worker);
         Ok(Self { node, ports })
     }
@@ -163,6 +169,16 @@ impl Server {
     /// The connectors.
     pub fn worker(&self) -> &Worker {
         &self.node.worker
+    }
+
+    /// Resolves, with the reason, if this node's cluster no longer has a place for it. The server
+    /// should then be shut down.
+    pub async fn expelled(&self) -> String {
+        #[cfg(feature = "etcd")]
+        if let Some(cluster) = self.node.broker.cluster() {
+            return cluster.expelled().await.to_string();
+        }
+        std::future::pending().await
     }
 
     /// Checkpoints the connectors, answers the requests in progress, and syncs everything.

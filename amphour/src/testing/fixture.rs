@@ -126,7 +126,7 @@ impl Fixture {
         let mut config = self.config.clone();
         config.broker.fs = self.disk.lock().files();
         let clock = Arc::new(ConnectorClock(Arc::clone(&self.clock)));
-        let node = Node::start(config, self.listeners.clone(), clock).await?;
+        let node = Node::start(config, &self.ports, self.listeners.clone(), clock).await?;
         self.ports.show(&node.broker, &node.worker);
         Ok(node)
     }

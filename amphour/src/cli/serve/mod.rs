@@ -1,12 +1,13 @@
 //! `amphour serve`: the broker and its connectors.
 
 pub(super) mod assignments;
+#[cfg(feature = "etcd")]
+mod cluster;
 mod listeners;
 mod running;
 mod server_properties;
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::env;
 use std::fs::Permissions;
 use std::net::SocketAddr;
@@ -25,6 +26,9 @@ use self::listeners::{ClientListener, Given};
 use self::running::Running;
 use self::server_properties::ServerProperties;
 use super::Failure;
+
+/// The setting that `--etcd` stands for.
+const ETCD: &str = "etcd.endpoints";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  \
@@ -60,6 +64,16 @@ pub(crate) struct Args {
     #[cfg(feature = "http")]
     #[arg(long, env = "AMPHOUR_HTTP", value_name = "HOST:PORT|off", value_parser = http_port)]
     http: Option<HttpPort>,
+
+    /// This broker's id, which no other node of its cluster may have [default: the data directory's, or 1]
+    #[arg(long, env = "AMPHOUR_NODE_ID", value_name = "N", value_parser = clap::value_parser!(i32).range(0..))]
+    node_id: Option<i32>,
+
+    /// Be one node of the cluster that this etcd coordinates; its prefix, login and TLS are the
+    /// etcd.* settings
+    #[cfg(feature = "etcd")]
+    #[arg(long, env = "AMPHOUR_ETCD", value_name = "URL[,URL]", hide_env_values = true)]
+    etcd: Vec<String>,
 
     /// When a record is acknowledged and shown to consumers [default: disk]
     #[arg(long, env = "AMPHOUR_DURABILITY", ignore_case = true)]
@@ -123,7 +137,7 @@ fn topic(text: &str) -> Result<NewTopic, &'static str> {
 }
 
 pub(crate) fn run(args: Args) -> Result<(), Failure> {
-    let orphaned = args.parent.orphaned();
+    let mut orphaned = std::pin::pin!(args.parent.orphaned());
     if args.ephemeral && args.data_dir.is_some() && !flag_overrules_data_dir(&args) {
         return Err(Failure::usage(
             "--ephemeral makes its own directory; drop it, or --data-dir and AMPHOUR_DATA_DIR",
@@ -138,28 +152,41 @@ pub(crate) fn run(args: Args) -> Result<(), Failure> {
         let interrupted = super::interrupted()?;
         let data_dir = config.broker.data_dir.clone();
         let is_new = !data_dir.exists();
-        // Ending early would leave a new directory open to all, or a temporary one behind.
-        let has_data = !is_new && !args.ephemeral;
+        let (is_member, interrupted_early) = (is_member(&config), super::interrupted()?);
+        let may_be_slow = is_member || !is_new && !args.ephemeral;
+        let given_up = async {
+            note_slow_start(&data_dir, is_member).await;
+            tokio::select! {
+                () = interrupted_early => {}
+                () = &mut orphaned => {}
+            }
+        };
         let started = tokio::select! {
-            started = Running::start(config, args.ephemeral) => started,
-            never = attend_slow_start(&data_dir, super::interrupted()?), if has_data => match never {},
+            started = Running::start(config, args.ephemeral) => Some(started),
+            () = given_up, if may_be_slow => None,
         };
         if is_new {
             // Also after a failure, since to the next start the directory is no longer new.
             let _ = std::fs::set_permissions(&data_dir, owner_only());
         }
+        let Some(started) = started else {
+            tracing::info!("stopping; the next start takes the recovery up again");
+            // Returning would wait for the recovery's threads.
+            std::process::exit(0)
+        };
         let server = started.map_err(failure_to_start)?;
-        let announced = announce(&server, &data_dir, args.ready_file.as_deref());
-        if announced.is_ok() {
+        let mut outcome = announce(&server, &data_dir, args.ready_file.as_deref());
+        if outcome.is_ok() {
             tell_systemd(NotifyState::Ready);
             tokio::select! {
                 () = interrupted => {}
                 () = orphaned => {}
+                reason = server.expelled() => outcome = Err(anyhow::anyhow!(reason)),
             }
             begin_to_stop(args.ready_file.as_deref());
         }
         shut_down(server).await?;
-        Ok(announced?)
+        Ok(outcome?)
     })
 }
 
@@ -181,14 +208,20 @@ fn owner_only() -> Permissions {
     Permissions::from_mode(0o700)
 }
 
-/// Recovery can take minutes, and being cut short does it no harm. A start that is quick ends
-/// first, and is then stopped in the usual way.
-async fn attend_slow_start(data_dir: &Path, interrupted: impl Future<Output = ()>) -> Infallible {
+/// Recovery can take minutes, as can the wait for etcd, and being cut short does neither any harm.
+/// A start that is quick ends before this does, and is then stopped in the usual way.
+async fn note_slow_start(data_dir: &Path, is_member: bool) {
     tokio::time::sleep(Duration::from_secs(2)).await;
-    tracing::info!("still recovering {}", data_dir.display());
-    interrupted.await;
-    tracing::info!("stopping; the next start takes the recovery up again");
-    std::process::exit(0)
+    let joining = if is_member { "joining the cluster, or " } else { "" };
+    tracing::info!("still {joining}recovering {}", data_dir.display());
+}
+
+#[cfg_attr(not(feature = "etcd"), expect(unused_variables))]
+fn is_member(config: &ServerConfig) -> bool {
+    #[cfg(feature = "etcd")]
+    return config.cluster.is_some();
+    #[cfg(not(feature = "etcd"))]
+    false
 }
 
 pub(super) fn begin_to_stop(ready_file: Option<&Path>) {
@@ -225,7 +258,10 @@ pub(super) fn loopback(port: u16) -> Address {
 
 /// Checks everything that can be checked before the data directory is touched.
 fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Failure> {
-    let file = args.config.as_deref().map(ServerProperties::read).transpose();
+    let set = settings_of_flags(args)?;
+    let has_etcd = set.iter().any(|(key, _)| key == ETCD);
+    let file =
+        args.config.as_deref().map(|path| ServerProperties::read(path, has_etcd)).transpose();
     let file = file.map_err(Failure::usage)?.unwrap_or_default();
     let mut config = ServerConfig::new(match temporary.or(args.data_dir.as_deref()) {
         Some(given) => given.to_owned(),
@@ -245,10 +281,18 @@ fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Fail
         (Some(DurabilityArg::Os), _) | (None, true) => Durability::Os,
     };
 
-    let set = assignments::read(&args.set)?;
     let settings = file.settings.iter().chain(&set).map(|(key, value)| (&**key, &**value));
     config.providers = Providers::from_settings(settings.clone()).map_err(Failure::usage)?;
     let given = Given { in_file: by_key(&file.settings), by_flag: by_key(&set) };
+    #[cfg(feature = "etcd")]
+    let settings = {
+        if args.ephemeral && given.get(ETCD).is_some() {
+            return Err(Failure::usage("--ephemeral is for a single broker; drop it, or --etcd"));
+        }
+        cluster::read(&given, &mut config).map_err(Failure::usage)?;
+        let is_member = is_member(&config);
+        settings.filter(move |(key, _)| !(is_member && cluster::is_setting(key)))
+    };
     let listening =
         listeners::configure(&args.listen, args.advertise.as_ref(), &given, &mut config);
     listening.map_err(Failure::usage)?;
@@ -268,6 +312,15 @@ fn configure(args: &Args, temporary: Option<&Path>) -> Result<ServerConfig, Fail
         Failure::usage(format_args!("these connectors cannot run:\n{problems}"))
     })?;
     Ok(config)
+}
+
+/// Those of `--set`, and then those that have flags of their own.
+fn settings_of_flags(args: &Args) -> Result<Vec<(String, String)>, Failure> {
+    let mut set = assignments::read(&args.set)?;
+    set.extend(args.node_id.map(|id| ("node.id".into(), id.to_string())));
+    #[cfg(feature = "etcd")]
+    set.extend((!args.etcd.is_empty()).then(|| (ETCD.into(), args.etcd.join(","))));
+    Ok(set)
 }
 
 fn by_key(settings: &[(String, String)]) -> BTreeMap<&str, &str> {

@@ -35,6 +35,13 @@ impl Running {
         }
     }
 
+    pub(super) async fn expelled(&self) -> String {
+        match self {
+            Self::Lasting(server) => server.expelled().await,
+            Self::Ephemeral(_) => std::future::pending().await,
+        }
+    }
+
     pub(super) async fn shutdown(self) -> Result<(), ServerError> {
         match self {
             Self::Lasting(server) => server.shutdown().await,

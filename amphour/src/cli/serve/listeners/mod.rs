@@ -1,15 +1,15 @@
 //! Where Kafka clients connect, what each listener tells them, and how it is secured.
 
+mod given;
 mod security;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
 use amphour::{Address, ListenerSecurity, ServerConfig};
 use anyhow::{bail, ensure};
 
+pub(super) use self::given::{Given, Reader};
 use super::loopback;
 
 /// The name of a listener that is given none.
@@ -22,19 +22,6 @@ pub(super) struct ClientListener {
     listen: Address,
     /// Port 0 stands for the one that is bound.
     advertise: Option<Address>,
-}
-
-/// The settings that are about listeners, by key.
-#[derive(Debug, Default)]
-pub(super) struct Given<'a> {
-    pub(super) in_file: BTreeMap<&'a str, &'a str>,
-    pub(super) by_flag: BTreeMap<&'a str, &'a str>,
-}
-
-impl<'a> Given<'a> {
-    fn get(&self, key: &str) -> Option<&'a str> {
-        self.by_flag.get(key).or(self.in_file.get(key)).copied()
-    }
 }
 
 pub(super) fn is_setting(key: &str) -> bool {
@@ -56,7 +43,7 @@ pub(super) fn parse(text: &str) -> Result<ClientListener, String> {
     })
 }
 
-/// Puts the listeners in `config`, whose providers must be there already. `--advertise` is the
+/// Puts the listeners in `config`, whose providers and cluster must be there already. `--advertise` is the
 /// first listener's.
 pub(super) fn configure(
     flags: &[ClientListener],
@@ -84,8 +71,7 @@ pub(super) fn configure(
         );
     }
     let names = chosen.iter().map(|listener| listener.name.as_deref().unwrap_or(DEFAULT_NAME));
-    config.security = security::read(names, given, &config.providers)?;
-    Ok(())
+    security::read(&names.collect::<Vec<_>>(), given, config)
 }
 
 /// An address to advertise goes with the listener that it was written for, so `--listen` replaces

@@ -1,13 +1,10 @@
 //! Securing the listeners, and noticing the settings that fail to.
 
-use std::collections::HashSet;
-
-use amphour::ListenerSecurity;
+use amphour::{ListenerSecurity, ServerConfig};
 use anyhow::bail;
-use bridge::config::Providers;
 use security::Protocol;
 
-use super::Given;
+use super::{Given, Reader};
 
 /// The ends of keys that Kafka needs or takes, and that open nothing by having no effect.
 const HARMLESS: [&str; 9] = [
@@ -22,22 +19,25 @@ const HARMLESS: [&str; 9] = [
     "ssl.truststore.type",
 ];
 
-pub(super) fn read<'a>(
-    names: impl Iterator<Item = &'a str>,
+pub(super) fn read(
+    names: &[&str],
     given: &Given<'_>,
-    providers: &Providers,
-) -> anyhow::Result<Vec<ListenerSecurity>> {
-    let (mut used, mut unresolved) = (HashSet::new(), None);
-    let mut lookup = |key: &str| {
-        let resolved = providers.resolve_own(given.get(key)?);
-        used.insert(key.to_owned());
-        resolved.map_err(|cause| unresolved = Some(format!("{key}: {cause}"))).ok()
+    config: &mut ServerConfig,
+) -> anyhow::Result<()> {
+    let mut reader = Reader::new(given, &config.providers);
+    let mut read_all = || {
+        let read = |name: &&str| ListenerSecurity::from_settings(name, &mut |key| reader.get(key));
+        let all = names.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        #[cfg(feature = "etcd")]
+        if let Some(cluster) = &mut config.cluster {
+            let protocols = all.iter().map(ListenerSecurity::protocol);
+            let listeners: Vec<_> = names.iter().copied().zip(protocols).collect();
+            crate::cli::serve::cluster::read_peers(cluster, &listeners, &mut reader)?;
+        }
+        anyhow::Ok(all)
     };
-    let all: Result<Vec<_>, _> =
-        names.map(|name| ListenerSecurity::from_settings(name, &mut lookup)).collect();
-    if let Some(problem) = unresolved {
-        bail!(problem);
-    }
+    let all = read_all();
+    let used = reader.finish()?;
     let all = all?;
 
     let is_unused = |key: &&str| ListenerSecurity::is_setting(key) && !used.contains(*key);
@@ -58,12 +58,12 @@ pub(super) fn read<'a>(
             ),
         }
     }
-    let keys = given.in_file.keys().chain(given.by_flag.keys()).copied();
-    let unused: Vec<_> = keys.filter(is_unused).collect();
+    let unused: Vec<_> = given.keys().filter(is_unused).collect();
     if !unused.is_empty() {
         tracing::warn!("these settings have no effect on any listener: {}", unused.join(", "));
     }
-    Ok(all)
+    config.security = all;
+    Ok(())
 }
 
 /// Whether the listener of this name has neither TLS nor a login.

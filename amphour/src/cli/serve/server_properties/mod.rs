@@ -27,6 +27,17 @@ const GUARDS: [(&str, &str); 2] = [
     ("alter.config.policy.class.name", "a policy on changes of settings"),
 ];
 
+/// With `replica.*`, the keys that do nothing for a node that is alone.
+const CLUSTER_KEYS: [&str; 7] = [
+    "auto.leader.rebalance.enable",
+    "broker.session.timeout.ms",
+    "inter.broker.listener.name",
+    "leader.imbalance.check.interval.seconds",
+    "offsets.topic.replication.factor",
+    "security.inter.broker.protocol",
+    "transaction.state.log.replication.factor",
+];
+
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct ServerProperties {
     pub(super) settings: Vec<(String, String)>,
@@ -35,10 +46,11 @@ pub(super) struct ServerProperties {
 }
 
 impl ServerProperties {
-    pub(super) fn read(path: &Path) -> anyhow::Result<Self> {
+    /// `has_etcd` is whether the flags put this node in a cluster.
+    pub(super) fn read(path: &Path, has_etcd: bool) -> anyhow::Result<Self> {
         let read = || {
             let bytes = platform::read_small_file(path, MAX_FILE_BYTES)?;
-            Self::interpret(&Properties::from_bytes(&bytes)?)
+            Self::interpret(&Properties::from_bytes(&bytes)?, has_etcd)
         };
         let file = read().with_context(|| path.display().to_string())?;
         if file == Self::default() {
@@ -71,7 +83,7 @@ impl ServerProperties {
         }
     }
 
-    fn interpret(file: &Properties) -> anyhow::Result<Self> {
+    fn interpret(file: &Properties, has_etcd: bool) -> anyhow::Result<Self> {
         ensure!(
             list(file, "process.roles").all(|role| role != "controller")
                 || list(file, "process.roles").any(|role| role == "broker"),
@@ -87,16 +99,20 @@ impl ServerProperties {
 
         let (known, mut seen) = (Settings::names().collect::<HashSet<_>>(), HashSet::new());
         let providers = usable_providers(file);
+        let is_alone = !has_etcd && file.get(super::ETCD).is_none();
         for key in file.entries().iter().map(|entry| &*entry.key).filter(|&key| seen.insert(key)) {
             let given = || file.get(key).unwrap_or_default();
             let setting = match key {
                 "broker.id" | "node.id" | "log.dir" | "log.dirs" => continue,
                 _ if listeners::is_setting(key) => Some(given().to_owned()),
-                #[cfg(feature = "http")]
-                _ if amphour::HttpSettings::is_setting(key) => Some(given().to_owned()),
+                _ if key.starts_with("etcd.") => Some(given().to_owned()),
+                _ if is_alone && is_for_clusters(key) => None,
+                #[cfg(feature = "etcd")]
+                _ if super::cluster::is_setting(key) => Some(given().to_owned()),
                 // A cluster's numbers. Taking the first would refuse every topic that leaves it out.
                 "default.replication.factor" | "min.insync.replicas"
-                    if given().trim().parse().is_ok_and(|replicas: i32| replicas > 1) =>
+                    if is_alone
+                        && given().trim().parse().is_ok_and(|replicas: i32| replicas > 1) =>
                 {
                     None
                 }
@@ -117,6 +133,10 @@ impl ServerProperties {
         }
         Ok(found)
     }
+}
+
+fn is_for_clusters(key: &str) -> bool {
+    CLUSTER_KEYS.contains(&key) || key.starts_with("replica.")
 }
 
 fn check_guards(file: &Properties) -> anyhow::Result<()> {

@@ -1,7 +1,8 @@
 use super::*;
 
 fn interpret(text: &str) -> Result<ServerProperties, String> {
-    ServerProperties::interpret(&Properties::parse(text).unwrap()).map_err(|e| format!("{e:#}"))
+    ServerProperties::interpret(&Properties::parse(text).unwrap(), false)
+        .map_err(|e| format!("{e:#}"))
 }
 
 fn settings(file: &ServerProperties) -> Vec<String> {
@@ -43,6 +44,14 @@ fn a_clusters_replica_counts_and_java_providers_are_only_listed() {
     let ignored =
         ["default.replication.factor", "min.insync.replicas", "config.providers.vault.class"];
     assert_eq!(file.ignored, ignored);
+}
+
+#[cfg(feature = "etcd")]
+#[test]
+fn a_clusters_settings_are_kept_once_there_is_etcd() {
+    let kept = ["etcd.endpoints=e1:2379", "min.insync.replicas=2", "inter.broker.listener.name=A"];
+    assert_eq!(settings(&interpret(&kept.join("\n")).unwrap()), kept);
+    assert_eq!(interpret(&kept[1..].join("\n")).unwrap().ignored.len(), 2);
 }
 
 #[test]
