@@ -113,9 +113,12 @@ impl PartitionState {
         let Some(best) = claims.iter().map(|claim| claim.position).max() else { return };
 
         let running = self.replicas.iter().filter_map(|&node| nodes.staying(node)).count();
+        let has_heard_enough = claims.len() == running || policy.has_waited;
         let nothing_to_lose = claims.len() == self.replicas.len() && best.end == 0 && floor == 0;
-        let may_lose = policy.allow_unclean && (claims.len() == running || policy.has_waited);
-        let chosen = self.clean_position(&claims, policy);
+        let may_lose = policy.allow_unclean && has_heard_enough;
+        let sealed = self.sealed.filter(|&at| claims.iter().any(|claim| claim.position == at));
+        let chosen =
+            sealed.or_else(|| self.clean_position(&claims, policy).filter(|_| has_heard_enough));
         let Some(chosen) = chosen.or((nothing_to_lose || may_lose).then_some(best)) else { return };
 
         // Logs that end in the same epoch at the same offset are the same.
@@ -134,8 +137,10 @@ impl PartitionState {
         let were_in_sync = claims.iter().filter(|claim| self.in_sync(claim.member.node).is_some());
         let count = were_in_sync.clone().count();
         let are_enough = count == self.isr.len() || (count >= 2 && policy.has_waited);
-        let sealed = self.sealed.filter(|&at| claims.iter().any(|claim| claim.position == at));
-        sealed.or_else(|| were_in_sync.map(|claim| claim.position).max().filter(|_| are_enough))
+        let trusted = were_in_sync.map(|claim| claim.position).max().filter(|_| are_enough)?;
+        // A log that goes on from that one has all that it has, and perhaps a tail that it has lost.
+        let goes_on = |position: &Position| position.epoch == trusted.epoch || trusted.end == 0;
+        claims.iter().map(|claim| claim.position).filter(goes_on).max()
     }
 
     fn crown(&mut self, node: NodeId) {

@@ -21,6 +21,11 @@ pub struct Site {
 pub fn place(sites: &[Site], turn: usize, factor: usize, kept: &[NodeId]) -> Option<Vec<NodeId>> {
     let (mut up, down): (Vec<_>, Vec<_>) = sites.iter().partition(|site| site.is_up);
     let count = Some(up.len()).filter(|&count| count > 0)?;
+    // The racks take turns. Otherwise the first node of each would follow all of the rack before.
+    up.sort_by_cached_key(|site| {
+        let is_before = |other: &&Site| other.rack == site.rack && other.node < site.node;
+        (sites.iter().filter(|other| other.is_up).filter(is_before).count(), &site.rack)
+    });
     up.rotate_left(turn % count);
     if count > 1 {
         up[1..].rotate_left(turn / count % (count - 1));

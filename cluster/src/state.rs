@@ -80,7 +80,8 @@ impl PartitionState {
             && self.claims.iter().all(|claim| claim.member != member)
     }
 
-    /// With a replica's claim. It must have stopped writing to its log under earlier states.
+    /// With a replica's claim. It must have stopped writing to its log under earlier states, and
+    /// under `disk` synced it: the claim may put it in sync, just as a fetch may.
     pub fn with_claim(&self, claim: Claim) -> Option<Self> {
         self.awaits_claim(claim.member).then(|| {
             let mut next = self.clone();
@@ -93,10 +94,26 @@ impl PartitionState {
     /// Without a node whose log is gone, even if it was the last in sync. It says so before it
     /// makes an empty log, which after another restart would look like any other.
     pub fn without_lost(&self, node: NodeId) -> Option<Self> {
-        self.in_sync(node)?;
         let mut next = self.clone();
         next.retain_in_sync(|member| member.node != node);
-        Some(next)
+        next.claims.retain(|claim| claim.member.node != node);
+        (next != *self).then_some(next)
+    }
+
+    /// What must be agreed before a node cuts back a log that it last led or followed with in
+    /// `epoch`. It does neither until this gives `None` and the log is mended.
+    ///
+    /// Whatever it has said of that log must be void by then. Only a new epoch sees to that: a
+    /// leader could otherwise bring it into sync on the strength of a fetch from before the
+    /// failure. If it is the last in sync it stays so, and may cut nothing that could be committed.
+    pub fn before_mending(&self, node: NodeId, epoch: i32) -> Option<Self> {
+        let mut next = self.clone();
+        if self.isr.iter().any(|member| member.node != node) {
+            next.retain_in_sync(|member| member.node != node);
+        }
+        next.claims.retain(|claim| claim.member.node != node);
+        next.epoch = next.epoch.max(epoch + 1);
+        (next != *self).then_some(next)
     }
 
     /// Without a node whose log has failed, unless it is the last in sync: its log may be mended.
