@@ -25,6 +25,8 @@ pub(crate) enum Kind {
     Unfit,
     /// Every member would say no.
     Refused,
+    /// The user lacks a right, or we have not said who we are.
+    Denied,
     /// It wants a token, or a newer one.
     NoToken,
     /// We tried to log in, and it has no logins.
@@ -44,7 +46,11 @@ const KNOWN: [(&str, Kind, &str); 14] = [
     ("user name is empty", Kind::NoToken, "; give etcd.username and etcd.password"),
     ("authentication is not enabled", Kind::NoLogins, ""),
     ("authentication failed", Kind::Refused, "; check etcd.username and etcd.password"),
-    ("permission denied", Kind::Refused, "; etcd.username must read and write all of etcd.prefix"),
+    (
+        "permission denied",
+        Kind::Denied,
+        "; give an etcd.username that may read and write all of etcd.prefix",
+    ),
     ("requested lease not found", Kind::NoLease, ""),
     (
         "request is too large",
@@ -111,7 +117,7 @@ impl Failure {
 impl From<Failure> for StoreError {
     fn from(Failure { kind, text }: Failure) -> Self {
         match kind {
-            Kind::Refused => Self::Refused(text),
+            Kind::Refused | Kind::Denied => Self::Refused(text),
             _ => Self::Unavailable(text),
         }
     }

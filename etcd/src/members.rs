@@ -1,8 +1,8 @@
 //! Choosing a member that works, and staying logged in.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use hyper::header::HeaderValue;
@@ -25,7 +25,8 @@ pub(crate) struct Members {
     /// The one to ask first.
     preferred: AtomicUsize,
     login: Option<(String, Secret)>,
-    /// Any member takes it. There is none until etcd has asked for one.
+    has_logged_in: AtomicBool,
+    /// Any member takes it.
     token: Mutex<Option<HeaderValue>>,
 }
 
@@ -36,6 +37,7 @@ impl Members {
             members: members.collect(),
             preferred: AtomicUsize::new(0),
             login: config.login.clone(),
+            has_logged_in: AtomicBool::new(false),
             token: Mutex::default(),
         }
     }
@@ -101,22 +103,13 @@ impl Members {
         Err(Failure::of_all(&failures))
     }
 
-    /// Asks one member, and logs in if it wants that.
+    /// Asks one member.
     pub(crate) async fn call<T: DeserializeOwned>(
         &self,
         index: usize,
         request: &Encoded,
     ) -> Result<T, Failure> {
-        let member = &self.members[index];
-        let outcome = match member.call(request, self.token().as_ref()).await {
-            Err(refusal) if refusal.kind == Kind::NoToken => {
-                match self.log_in(member, refusal).await {
-                    Ok(token) => member.call(request, token.as_ref()).await,
-                    Err(failure) => Err(failure),
-                }
-            }
-            outcome => outcome,
-        };
+        let outcome = self.call_logged_in(&self.members[index], request).await;
         outcome.inspect_err(|failure| self.note(index, failure))
     }
 
@@ -141,24 +134,49 @@ impl Members {
         (first..first + count).map(move |index| index % count)
     }
 
-    async fn log_in(
+    async fn call_logged_in<T: DeserializeOwned>(
         &self,
         member: &Member,
-        refusal: Failure,
-    ) -> Result<Option<HeaderValue>, Failure> {
+        request: &Encoded,
+    ) -> Result<T, Failure> {
         let Some((name, password)) = &self.login else {
-            return Err(Failure { kind: Kind::Refused, ..refusal });
+            return member.call(request, None).await.map_err(|failure| match failure.kind {
+                Kind::NoToken => Failure { kind: Kind::Refused, ..failure },
+                _ => failure,
+            });
         };
-        let request = Encoded::new(&Authenticate { name, password: password.expose() });
-        let mut token = match member.call(&request, None).await {
-            Ok(Token { token }) => {
-                Some(HeaderValue::try_from(token).map_err(|e| member.broken(&e))?)
+        // With no token, some versions take a request to be from the gateway's own certificate.
+        if self.has_logged_in.load(Relaxed) {
+            match member.call(request, self.token().as_ref()).await {
+                Err(Failure { kind: Kind::NoToken | Kind::Denied, .. }) => {}
+                outcome => return outcome,
             }
-            Err(failure) if failure.kind == Kind::NoLogins => None,
-            Err(failure) => return Err(failure),
-        };
-        token.iter_mut().for_each(|token| token.set_sensitive(true));
+        }
+        let token = log_in(member, name, password).await?;
         self.token.lock().clone_from(&token);
-        Ok(token)
+        self.has_logged_in.store(true, Relaxed);
+        member.call(request, token.as_ref()).await
+    }
+}
+
+/// Gives a token, unless etcd has its logins turned off.
+async fn log_in(
+    member: &Member,
+    name: &str,
+    password: &Secret,
+) -> Result<Option<HeaderValue>, Failure> {
+    let request = Encoded::new(&Authenticate { name, password: password.expose() });
+    match member.call(&request, None).await {
+        Ok(Token { token }) => {
+            let mut token = HeaderValue::try_from(token).map_err(|error| member.broken(&error))?;
+            token.set_sensitive(true);
+            Ok(Some(token))
+        }
+        Err(failure) if failure.kind == Kind::NoLogins => Ok(None),
+        // Whatever came of the login, the request that it was for has not been sent.
+        Err(failure) if failure.kind == Kind::Unknown => {
+            Err(Failure { kind: Kind::Untouched, ..failure })
+        }
+        Err(failure) => Err(failure),
     }
 }
