@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness.paths import kafka_jars
+from harness.paths import CLASS_ARCHIVE, kafka_jars
 from harness.process import Process, Processes
 from harness.waiting import free_port
 
@@ -20,7 +20,10 @@ TOOLS = {
     "consumer-perf-test": "org.apache.kafka.tools.ConsumerPerformance",
     "dump-log": "org.apache.kafka.tools.DumpLogSegments",
     "get-offsets": "org.apache.kafka.tools.GetOffsetShell",
+    "leader-election": "org.apache.kafka.tools.LeaderElectionCommand",
+    "log-dirs": "org.apache.kafka.tools.LogDirsCommand",
     "producer-perf-test": "org.apache.kafka.tools.ProducerPerformance",
+    "reassign-partitions": "org.apache.kafka.tools.reassign.ReassignPartitionsCommand",
     "server-start": "kafka.Kafka",
     "storage": "kafka.tools.StorageTool",
     "topics": "org.apache.kafka.tools.TopicCommand",
@@ -28,6 +31,8 @@ TOOLS = {
 
 # These JVMs live for seconds, so a quick start matters more than peak speed.
 JVM_OPTIONS = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+# An archive that does not fit the JVM is passed over, with a warning on standard output.
+SHARED_CLASSES = [f"-XX:SharedArchiveFile={CLASS_ARCHIVE}", "-Xlog:disable"]
 
 
 class Java:
@@ -36,8 +41,9 @@ class Java:
     A program is a name from TOOLS, a main class, or the path of a single-file .java program.
     """
 
-    def __init__(self, processes: Processes) -> None:
+    def __init__(self, processes: Processes, jvm: Sequence[str] = SHARED_CLASSES) -> None:
         self.jars = kafka_jars()
+        self._jvm = jvm
         self.processes = processes
 
     def start(
@@ -51,12 +57,14 @@ class Java:
         command = [
             "java",
             *JVM_OPTIONS,
+            *self._jvm,
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             # The codecs unpack native libraries, which a killed JVM would leave behind.
             f"-Djava.io.tmpdir={self.processes.directory}",
             *jvm,
             "-cp",
-            ":".join(str(entry) for entry in [*class_path, self.jars / "*"]),
+            # The archive is used only if its jars come first.
+            ":".join(str(entry) for entry in [self.jars / "*", *class_path]),
             TOOLS.get(str(program), program),
             *args,
         ]

@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 TOOLS = ROOT / "target" / "tools"
+CLASS_ARCHIVE = TOOLS / "kafka-classes" / "kafka.jsa"
 
 
 def amphour_binary() -> Path:
