@@ -50,7 +50,8 @@ def faults(records, each):
 
 def stored_bytes(broker):
     total = 0
-    for segment in broker.data_dir.glob(f"{TOPIC}-*/*.log"):
+    # Not the directories that a start is deleting, which would vanish under the glob.
+    for segment in broker.data_dir.glob(f"{TOPIC}-[0-9]/*.log"):
         with suppress(FileNotFoundError):
             total += segment.stat().st_size
     return total
