@@ -5,6 +5,7 @@ use std::sync::Arc;
 use log_store::{Commit, LogName, Store};
 
 use crate::access::{self, Acls, Users};
+use crate::cluster::{self, Cluster};
 use crate::connection::Memory;
 use crate::coordinator::Coordinator;
 use crate::groups::Groups;
@@ -35,7 +36,49 @@ pub struct Broker {
     pub(crate) strangers_memory: Arc<Memory>,
     pub(crate) surveys: Surveys,
     pub(crate) reserve: Option<Arc<Reserve>>,
+    pub(crate) cluster: Option<Arc<Cluster>>,
     producer_ids: ProducerIds,
+}
+
+/// A data directory that is locked, with only its metadata log open.
+pub(crate) struct Directory {
+    pub(crate) identity: Identity,
+    pub(crate) store: Store,
+    pub(crate) metadata: MetadataStore,
+}
+
+impl Directory {
+    pub(crate) fn open(config: &Config, commit: Commit) -> Result<Self, OpenError> {
+        let mut options = config.settings.store.clone();
+        options.fs = Arc::clone(&config.fs);
+        options.clock = Arc::clone(&config.clock);
+        options.commit = commit;
+
+        // The other logs cannot be opened until this one has told us their settings.
+        let name = LogName::new(metadata::TOPIC, 0)?;
+        let store = Store::open_with(&config.data_dir, options, |found| {
+            (*found == name).then(MetadataStore::log_config)
+        })?;
+        let identity = Identity::load(config)?;
+        let log = match store.get(&name) {
+            Some(log) => log,
+            None => {
+                store.create(metadata::TOPIC, [0], None, MetadataStore::log_config())?.remove(0)
+            }
+        };
+        Ok(Self { identity, store, metadata: MetadataStore::load(log, Arc::clone(&config.clock))? })
+    }
+
+    /// Opens the topics of a lone node, and takes in those that another broker has left.
+    pub(crate) fn load_topics(
+        &self,
+        config: &Config,
+        metrics: &Arc<Metrics>,
+    ) -> Result<Topics, OpenError> {
+        let node_id = self.identity.node_id;
+        access::adopt(config, node_id, &self.metadata)?;
+        topics::load(config, node_id, &self.store, &self.metadata, metrics)
+    }
 }
 
 impl Broker {
@@ -44,32 +87,32 @@ impl Broker {
     /// Partitions can be used at once. Retention and compaction start only with
     /// [`serve`](Self::serve), so that [holds](crate::Partition::hold) can be placed first.
     pub fn open(config: Config) -> Result<Arc<Self>, OpenError> {
-        let mut options = config.settings.store.clone();
-        options.fs = Arc::clone(&config.fs);
-        options.clock = Arc::clone(&config.clock);
-        options.commit = match config.durability {
+        let commit = match config.durability {
             Durability::Disk => Commit::OnSync,
             Durability::Os => Commit::OnWrite,
         };
+        let (directory, metrics) = (Directory::open(&config, commit)?, Self::new_metrics(&config));
+        cluster::refuse_if_member(&config, &directory.metadata)?;
+        let topics = directory.load_topics(&config, &metrics)?;
+        Self::assemble(config, directory, topics, metrics, None)
+    }
 
-        // The other logs cannot be opened until this one has told us their settings.
-        let name = LogName::new(metadata::TOPIC, 0)?;
-        let store = Store::open_with(&config.data_dir, options, |found| {
-            (*found == name).then(MetadataStore::log_config)
-        })?;
-        let identity = Identity::load(&config)?;
-        let log = match store.get(&name) {
-            Some(log) => log,
-            None => {
-                store.create(metadata::TOPIC, [0], None, MetadataStore::log_config())?.remove(0)
-            }
+    pub(crate) fn new_metrics(config: &Config) -> Arc<Metrics> {
+        Arc::new(Metrics::new(config.clock.wall_ms()))
+    }
+
+    pub(crate) fn assemble(
+        config: Config,
+        Directory { identity, store, metadata }: Directory,
+        topics: Topics,
+        metrics: Arc<Metrics>,
+        cluster: Option<Arc<Cluster>>,
+    ) -> Result<Arc<Self>, OpenError> {
+        let in_metadata = |reason| match cluster {
+            Some(_) => OpenError::Cluster(format!("in etcd, {reason}")),
+            None => OpenError::file(config.data_dir.join(format!("{}-0", metadata::TOPIC)), reason),
         };
-        let metadata = MetadataStore::load(log, Arc::clone(&config.clock))?;
-        access::adopt(&config, identity.node_id, &metadata)?;
-        let metrics = Arc::new(Metrics::new(config.clock.wall_ms()));
-        let topics = topics::load(&config, identity.node_id, &store, &metadata, &metrics)?;
-        let in_metadata = |reason| OpenError::file(config.data_dir.join(name.to_string()), reason);
-        let producer_ids = ProducerIds::load(&metadata).map_err(in_metadata)?;
+        let producer_ids = ProducerIds::load(&metadata, cluster.is_some()).map_err(in_metadata)?;
         let users = Users::load(&metadata).map_err(in_metadata)?;
         let acls = Acls::load(&metadata).map_err(in_metadata)?;
         let (groups, transactions) = (Coordinator::new(&config), Transactions::new(&config));
@@ -89,6 +132,7 @@ impl Broker {
             metrics,
             surveys: Surveys::default(),
             reserve,
+            cluster,
             producer_ids,
         }))
     }
@@ -98,6 +142,9 @@ impl Broker {
     pub async fn close(self: &Arc<Self>) -> Result<(), log_store::Error> {
         self.transactions.stop();
         self.groups.stop();
+        if let Some(cluster) = &self.cluster {
+            cluster.leave().await;
+        }
         self.blocking(|broker| broker.store.close()).await
     }
 

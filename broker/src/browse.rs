@@ -9,8 +9,8 @@ impl Partition {
     /// The log, only to read from: a write would pass the partition's queue. Its calls wait for
     /// the disk.
     #[doc(hidden)]
-    pub fn log_to_browse(&self) -> Log {
-        self.log().clone()
+    pub fn log_to_browse(&self) -> Option<Log> {
+        self.held().ok().cloned()
     }
 }
 

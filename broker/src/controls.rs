@@ -66,6 +66,10 @@ impl Broker {
 
 impl Partition {
     /// Reads what a `read_committed` consumer would, from the oldest record. It waits for the disk.
+    ///
+    /// # Panics
+    ///
+    /// In a cluster, unless the partition is [held here](Self::is_held_here).
     pub fn reader(&self) -> Reader {
         self.log().reader(self.log().offsets().start)
     }

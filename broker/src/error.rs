@@ -21,6 +21,9 @@ pub enum OpenError {
         /// What is wrong, and what to do.
         reason: String,
     },
+    /// The node cannot join its cluster. The text says why, and what to do.
+    #[error("{0}")]
+    Cluster(String),
 }
 
 impl OpenError {

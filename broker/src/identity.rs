@@ -13,6 +13,8 @@ const FILE_NAME: &str = "meta.properties";
 pub(crate) struct Identity {
     pub(crate) cluster_id: Str,
     pub(crate) node_id: i32,
+    /// Kafka has written it since 3.7.
+    pub(crate) directory_id: Option<String>,
 }
 
 impl Identity {
@@ -23,15 +25,9 @@ impl Identity {
         let found = match config.fs.read(&path) {
             Ok(bytes) => Self::parse(&bytes),
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                let (cluster_id, node_id) = (new_id().to_string(), wanted_id.unwrap_or(1));
-                let text = format!(
-                    "cluster.id={cluster_id}\ndirectory.id={}\nnode.id={node_id}\nversion=1\n",
-                    new_id()
-                );
-                let written = config.fs.write_atomic(&path, text.as_bytes());
-                written
-                    .map(|()| Self { cluster_id: cluster_id.into(), node_id })
-                    .map_err(|e| e.to_string())
+                let (cluster_id, node_id) = (new_id().to_string().into(), wanted_id.unwrap_or(1));
+                let mut new = Self { cluster_id, node_id, directory_id: None };
+                new.save(config).map(|()| new).map_err(|error| error.to_string())
             }
             Err(error) => Err(error.to_string()),
         };
@@ -47,6 +43,21 @@ impl Identity {
             )),
             _ => Ok(found),
         }
+    }
+
+    /// Makes the directory that of a node of this cluster.
+    pub(crate) fn take_cluster_id(&mut self, config: &Config, id: Str) -> Result<(), OpenError> {
+        self.cluster_id = id;
+        self.save(config).map_err(|error| OpenError::file(config.data_dir.join(FILE_NAME), error))
+    }
+
+    fn save(&mut self, config: &Config) -> std::io::Result<()> {
+        let Self { cluster_id, node_id, directory_id } = self;
+        let directory_id = directory_id.get_or_insert_with(|| new_id().to_string());
+        let text = format!(
+            "cluster.id={cluster_id}\ndirectory.id={directory_id}\nnode.id={node_id}\nversion=1\n"
+        );
+        config.fs.write_atomic(&config.data_dir.join(FILE_NAME), text.as_bytes())
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, String> {
@@ -66,6 +77,7 @@ impl Identity {
                 .get("cluster.id")
                 .map_or_else(|| Uuid::ZERO.to_string().into(), |id| id.trim().into()),
             node_id: node_id.ok_or(format!("{id_key} is missing or is not a number from 0"))?,
+            directory_id: file.get("directory.id").map(|id| id.trim().to_owned()),
         })
     }
 }

@@ -3,11 +3,14 @@
 //! [`Broker::open`] recovers a data directory and [`Broker::serve`] answers Kafka clients. Code in
 //! the same process skips the socket, and appends to and reads a [`Partition`] directly.
 //!
+//! [`Broker::join`] opens the directory as one node of a [`cluster`](mod@cluster).
+//!
 //! No runtime waits for the disk here, and on the way of a record partitions share no lock.
 
 pub mod access;
 mod broker;
 mod browse;
+pub mod cluster;
 mod config;
 mod connection;
 mod controls;
@@ -42,7 +45,7 @@ pub use interception::{Action, Fault, FaultError, Interceptor, LoggedRequest};
 pub use listener::{Listener, ListenerSecurity};
 pub use metadata::MetadataStore;
 pub use metrics::{Activity, Latencies, Traffic};
-pub use partition::{Appender, Hold, Partition, Pending, Stored};
+pub use partition::{Appender, Hold, Partition, Pending, Placement, Stored};
 pub use settings::{SettingError, Settings};
 pub use status::PartitionStatus;
 #[doc(hidden)]

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use kafka_proto::ErrorCode;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,8 @@ use crate::metadata::{self, MetadataStore};
 const KEY: &str = "broker/producer-ids";
 /// Ids are reserved on disk this many at a time. A restart skips the rest of the block.
 const BLOCK: i64 = 1000;
+/// A node of a cluster takes enough to outlast any outage of etcd.
+const CLUSTER_BLOCK: i64 = 1_000_000;
 
 #[derive(Serialize, Deserialize)]
 struct Reserved {
@@ -21,21 +24,27 @@ struct Reserved {
 #[derive(Debug)]
 pub(crate) struct ProducerIds {
     unused: Mutex<Range<i64>>,
+    block: i64,
 }
 
 impl ProducerIds {
-    pub(crate) fn load(store: &MetadataStore) -> Result<Self, String> {
+    pub(crate) fn load(store: &MetadataStore, is_shared: bool) -> Result<Self, String> {
         let next = reserved_below(store)?;
-        Ok(Self { unused: Mutex::new(next..next) })
+        Ok(Self {
+            unused: Mutex::new(next..next),
+            block: if is_shared { CLUSTER_BLOCK } else { BLOCK },
+        })
     }
 
     /// Waits for the disk when a block runs out.
     pub(crate) fn next(&self, store: &MetadataStore) -> Result<i64, Refusal> {
         let mut unused = self.unused.lock();
         if unused.is_empty() {
-            let below = unused.end + BLOCK;
-            store.write(&[reserve(below)])?;
-            unused.end = below;
+            *unused = store.update(|update| {
+                let unreadable = |why| Refusal::new(ErrorCode::UNKNOWN_SERVER_ERROR, why);
+                let first = reserved_below(store).map_err(unreadable)?;
+                update.write(&[reserve(first + self.block)]).map(|()| first..first + self.block)
+            })?;
         }
         unused.start += 1;
         Ok(unused.start - 1)

@@ -16,7 +16,7 @@ use crate::{Broker, Partition, Topic, Traffic, threads, topics};
 pub(crate) const PATIENCE: Duration = Duration::from_millis(250);
 
 /// A partition at one moment. One that is offline has the last offsets that it knew.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct PartitionStatus {
     /// The lowest offset that can be read.
@@ -39,9 +39,11 @@ pub struct PartitionStatus {
 }
 
 impl Partition {
-    /// How it stands. It does no I/O and waits for none.
+    /// How it stands on this node: all zeros, if only others hold it. It does no I/O and waits for none.
     pub fn status(&self) -> PartitionStatus {
-        let (log, meter) = (self.log(), self.meter());
+        let (Ok(log), meter) = (self.held(), self.meter()) else {
+            return PartitionStatus::default();
+        };
         let offsets = log.offsets();
         PartitionStatus {
             start: offsets.start,
@@ -110,7 +112,7 @@ impl Broker {
         let measure = |broker: &Self| {
             *broker.surveys.space.lock() = broker.config.fs.space(&broker.config.data_dir).ok();
             for topic in broker.topics() {
-                let logs = topic.partitions().iter().map(Partition::log);
+                let logs = topic.partitions().iter().flat_map(Partition::held);
                 // A log remembers what it finds. One that fails goes on saying that it does not know.
                 logs.filter(|log| log.known_size().is_none()).for_each(|log| drop(log.size()));
             }

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 
 use super::rules::Rules;
 use super::{Acl, AclFilter};
 use crate::error::refuse;
-use crate::metadata::{self, MetadataStore};
+use crate::metadata::{self, MetadataStore, Update};
 use crate::{Broker, Refusal};
 
 const PREFIX: &str = "broker/acls/";
@@ -22,8 +22,6 @@ pub(crate) struct Acls {
     pub(super) rules: RwLock<Rules>,
     /// Goes up with each change, once the rules have it.
     generation: AtomicU64,
-    /// Held while a change waits for the disk, so that no decision has to.
-    changing: Mutex<()>,
 }
 
 impl Acls {
@@ -32,7 +30,17 @@ impl Acls {
         for (key, value) in store.list(PREFIX) {
             rules.insert(&metadata::decode(&format!("{PREFIX}{key}"), &value)?);
         }
-        Ok(Self { rules: rules.into(), generation: AtomicU64::new(0), changing: Mutex::new(()) })
+        Ok(Self { rules: rules.into(), generation: AtomicU64::new(0) })
+    }
+
+    /// Takes the stored ACLs in place of these, if one of the keys is an ACL's.
+    pub(super) fn reload(&self, store: &MetadataStore, changed: &[&str]) -> Result<(), String> {
+        if changed.iter().any(|key| key.starts_with(PREFIX)) {
+            let rules = Self::load(store)?.rules.into_inner();
+            *self.rules.write() = rules;
+            self.generation.fetch_add(1, Ordering::Release);
+        }
+        Ok(())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -44,13 +52,22 @@ impl Acls {
         self.generation.load(Ordering::Acquire)
     }
 
-    fn change(&self, broker: &Broker, acls: BTreeSet<&Acl>, keep: bool) -> Result<(), Refusal> {
+    fn change(
+        &self,
+        broker: &Broker,
+        update: &Update<'_>,
+        acls: BTreeSet<&Acl>,
+        keep: bool,
+    ) -> Result<(), Refusal> {
         if acls.len() > MAX_CHANGED {
             refuse!(POLICY_VIOLATION, "at most {MAX_CHANGED} ACLs can be changed at once");
         }
         let entries: Vec<_> = acls.iter().map(|acl| entry(acl, keep)).collect();
         // A client that has filled the disk must not thereby keep its access.
-        broker.with_room(|| broker.metadata.write(&entries))?;
+        broker.with_room(|| update.write(&entries))?;
+        if broker.cluster.is_some() {
+            return Ok(());
+        }
         let mut rules = self.rules.write();
         acls.iter().for_each(|acl| if keep { rules.insert(acl) } else { rules.remove(acl) });
         self.generation.fetch_add(1, Ordering::Release);
@@ -75,19 +92,29 @@ impl Broker {
     /// Adds all of the ACLs or none. One that is there already is no error. It waits for the disk.
     pub fn add_acls(&self, acls: &[Acl]) -> Result<(), Refusal> {
         acls.iter().try_for_each(Acl::check)?;
-        let _changing = self.acls.changing.lock();
+        self.metadata.update(|update| self.add_new_acls(update, acls))
+    }
+
+    fn add_new_acls(&self, update: &Update<'_>, acls: &[Acl]) -> Result<(), Refusal> {
         let rules = self.acls.rules.read();
         let new: BTreeSet<_> = acls.iter().filter(|acl| !rules.all().contains(acl)).collect();
         if !new.is_empty() && rules.all().len() + new.len() > MAX_ACLS {
             refuse!(POLICY_VIOLATION, "a broker keeps {MAX_ACLS} ACLs at most; use prefixes");
         }
         drop(rules);
-        self.acls.change(self, new, true)
+        self.acls.change(self, update, new, true)
     }
 
     /// Removes the ACLs that any filter picks, and says which each picked. It waits for the disk.
     pub fn remove_acls(&self, filters: &[AclFilter]) -> Result<Vec<Vec<Acl>>, Refusal> {
-        let _changing = self.acls.changing.lock();
+        self.metadata.update(|update| self.remove_picked_acls(update, filters))
+    }
+
+    fn remove_picked_acls(
+        &self,
+        update: &Update<'_>,
+        filters: &[AclFilter],
+    ) -> Result<Vec<Vec<Acl>>, Refusal> {
         let (mut picked, mut count) = (Vec::new(), 0);
         for filter in filters {
             let acls = self.acls(filter);
@@ -98,7 +125,7 @@ impl Broker {
             }
             picked.push(acls);
         }
-        self.acls.change(self, picked.iter().flatten().collect(), false)?;
+        self.acls.change(self, update, picked.iter().flatten().collect(), false)?;
         Ok(picked)
     }
 }

@@ -25,3 +25,13 @@ pub const CLUSTER_NAME: &str = "kafka-cluster";
 
 /// The longest name of a user, and of anything in an ACL.
 const MAX_NAME_BYTES: usize = 1024;
+
+impl crate::Broker {
+    /// Has the ACLs and the users follow a change that has come from the cluster.
+    pub(crate) fn reload_access(&self, changed: &[&str]) {
+        let store = &self.metadata;
+        for outcome in [self.acls.reload(store, changed), self.users.reload(store, changed)] {
+            outcome.unwrap_or_else(|why| tracing::error!("in etcd, {why}"));
+        }
+    }
+}

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use security::sasl::{Credential, Hash, Mechanism, SaltedPassword};
 use serde::{Deserialize, Serialize};
 
 use super::MAX_NAME_BYTES;
 use crate::error::refuse;
-use crate::metadata::{self, MetadataStore};
+use crate::metadata::{self, MetadataStore, Update};
 use crate::{Broker, Refusal};
 
 const PREFIX: &str = "broker/users/";
@@ -34,8 +34,6 @@ pub struct UserCredential {
 #[derive(Debug)]
 pub(crate) struct Users {
     by_name: RwLock<BTreeMap<String, BTreeMap<Hash, Credential>>>,
-    /// Held while a change waits for the disk, so that no login has to.
-    changing: Mutex<()>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +58,16 @@ impl Users {
             let credential = Credential::from_parts(salt, iterations, stored_key, server_key);
             by_name.entry(user).or_default().insert(hash, credential);
         }
-        Ok(Self { by_name: by_name.into(), changing: Mutex::new(()) })
+        Ok(Self { by_name: by_name.into() })
+    }
+
+    /// Takes the stored users in place of these, if one of the keys is a user's.
+    pub(super) fn reload(&self, store: &MetadataStore, changed: &[&str]) -> Result<(), String> {
+        if changed.iter().any(|key| key.starts_with(PREFIX)) {
+            let by_name = Self::load(store)?.by_name.into_inner();
+            *self.by_name.write() = by_name;
+        }
+        Ok(())
     }
 
     /// It never waits for the disk.
@@ -95,7 +102,15 @@ impl Users {
 
     /// Makes all of the changes or none. It waits for the disk.
     pub(crate) fn change(&self, broker: &Broker, changes: Vec<UserChange>) -> Result<(), Refusal> {
-        let _changing = self.changing.lock();
+        broker.metadata.update(|update| self.store(broker, update, &changes))
+    }
+
+    fn store(
+        &self,
+        broker: &Broker,
+        update: &Update<'_>,
+        changes: &[UserChange],
+    ) -> Result<(), Refusal> {
         let known = self.by_name.read();
         let names = changes.iter().map(|(user, ..)| user);
         let new = names.filter(|&user| !known.contains_key(user)).collect::<BTreeSet<_>>().len();
@@ -105,9 +120,12 @@ impl Users {
         drop(known);
 
         let entries: Vec<_> = changes.iter().map(entry).collect();
-        broker.with_room(|| broker.metadata.write(&entries))?;
+        broker.with_room(|| update.write(&entries))?;
+        if broker.cluster.is_some() {
+            return Ok(());
+        }
         let mut known = self.by_name.write();
-        for (user, hash, credential) in changes {
+        for (user, hash, credential) in changes.iter().cloned() {
             let credentials = known.entry(user.clone()).or_default();
             match credential {
                 Some(credential) => credentials.insert(hash, credential),

@@ -51,6 +51,8 @@ pub(crate) struct Session {
     pub(crate) peer: SocketAddr,
     /// Who the client has proved to be, such as `User:alice`, or else `User:ANONYMOUS`.
     pub(crate) principal: Str,
+    /// The name of the listener that it came by.
+    pub(crate) listener: Str,
     /// Where this client can reach this broker.
     pub(crate) advertised: Address,
     /// The client has gone or the broker is stopping, so a request that is waiting should answer.

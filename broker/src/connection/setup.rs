@@ -48,7 +48,7 @@ impl Connection {
     async fn new(
         broker: Arc<Broker>,
         socket: TcpStream,
-        Entrance { advertised, security }: &Entrance,
+        Entrance { name, advertised, security }: &Entrance,
         ticket: Ticket,
     ) -> Result<Self, Hangup> {
         socket.set_nodelay(true)?;
@@ -70,6 +70,7 @@ impl Connection {
         let session = Session {
             peer: ticket.peer,
             principal: principal.unwrap_or_else(|| ANONYMOUS.into()),
+            listener: name.clone(),
             advertised: advertised.clone().unwrap_or(reached),
             closing: ticket.closing.clone(),
             fetches: Default::default(),

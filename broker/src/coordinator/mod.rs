@@ -165,8 +165,7 @@ async fn topic<M: Machine>(broker: &Arc<Broker>) -> Result<Arc<Topic>, ErrorCode
     }
     let (partitions, mut settings) = M::layout(&broker.config.settings);
     settings.insert("cleanup.policy".into(), "compact".into());
-    let (partitions, replication_factor) = (Some(partitions), Some(1));
-    let new = NewTopic { name: M::TOPIC.into(), partitions, replication_factor, settings };
+    let new = NewTopic { partitions: Some(partitions), settings, ..NewTopic::new(M::TOPIC) };
     broker.create_topic(new).await.or_else(|refusal| {
         // Another request may have been quicker.
         broker.topic(M::TOPIC).ok_or_else(|| {

@@ -5,11 +5,21 @@ use log_store::{LogConfig, Setting, SettingKind};
 
 use super::{GROUP_SETTINGS, Resource, Values};
 use crate::error::refuse;
+use crate::metadata::Update;
 use crate::topics::{self, Definition};
 use crate::{Broker, ListenerSecurity, Refusal, Settings};
 
 /// Brokers keep settings that they do not know, so something else must bound them.
 const MAX_BYTES: usize = 64 << 10;
+
+/// What `kafka-reassign-partitions.sh` sets to slow its moves down.
+const THROTTLES: [&str; 5] = [
+    "leader.replication.throttled.rate",
+    "leader.replication.throttled.replicas",
+    "follower.replication.throttled.rate",
+    "follower.replication.throttled.replicas",
+    "replica.alter.log.dirs.io.max.bytes.per.second",
+];
 
 impl Broker {
     /// Passes the resource's own settings through `edit`, checks the result, and unless
@@ -18,12 +28,30 @@ impl Broker {
         &self,
         resource: &Resource,
         validate_only: bool,
-        edit: impl FnOnce(&mut Values) -> Result<(), Refusal>,
+        edit: impl Fn(&mut Values) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
-        let _one_at_a_time = self.topics.changing.lock();
+        self.metadata.update(|update| self.alter(update, resource, validate_only, &edit))
+    }
+
+    fn alter(
+        &self,
+        update: &Update<'_>,
+        resource: &Resource,
+        validate_only: bool,
+        edit: impl Fn(&mut Values) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         let mut values = self.own_settings(resource)?;
         let before = values.clone();
         edit(&mut values)?;
+        let is_set_now =
+            |name: &&str| values.get(*name).is_some_and(|v| before.get(*name) != Some(v));
+        if let Some(name) = THROTTLES.into_iter().find(is_set_now) {
+            refuse!(
+                INVALID_CONFIG,
+                "{name} cannot be set, because replication has no throttle; leave out --throttle, \
+                 and move fewer partitions at a time"
+            );
+        }
         if values.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > MAX_BYTES {
             refuse!(INVALID_CONFIG, "the settings take more than {MAX_BYTES} bytes");
         }
@@ -32,6 +60,8 @@ impl Broker {
         let mut overrides = self.overrides()?;
         let mut affected = Vec::new();
         match resource {
+            // Kafka's tool clears the throttles of every topic that it has moved.
+            Resource::Topic(name) if topics::is_own(name) && values == before => return Ok(()),
             Resource::Topic(name) if topics::is_own(name) => {
                 refuse!(INVALID_REQUEST, "topic {name} is internal, and keeps its settings");
             }
@@ -62,8 +92,11 @@ impl Broker {
             return Ok(());
         }
 
-        self.with_room(|| self.metadata.write(&changes))?;
+        self.with_room(|| update.write(&changes))?;
         warn_of_no_effect(resource, &values);
+        if self.cluster.is_some() {
+            return Ok(());
+        }
         affected.into_iter().zip(configs).try_for_each(|((topic, definition), config)| {
             self.topics.reconfigure(&topic, definition, config)
         })

@@ -57,6 +57,11 @@ impl Resource {
         }
     }
 
+    /// Whether a change under this key of the metadata can change the settings of topics.
+    pub(crate) fn holds_topic_defaults(key: &str) -> bool {
+        key.starts_with("broker/settings/node/") || Self::Cluster.key().as_deref() == Some(key)
+    }
+
     /// A topic's settings are part of its definition, and have no key of their own.
     fn key(&self) -> Option<String> {
         match self {

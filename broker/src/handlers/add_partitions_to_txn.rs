@@ -71,7 +71,7 @@ fn check(cx: &Context<'_>, topic: &str, index: i32) -> Result<(), ErrorCode> {
     if cx.version() < 4 {
         cx.access().topic(Operation::Write, topic)?;
     }
-    cx.broker.topics.by_name(topic)?.partition(index).map(drop)
+    cx.broker.topics.by_name(topic)?.any_partition(index).map(drop)
 }
 
 fn entries(

@@ -38,22 +38,11 @@ async fn grow(cx: &Context<'_>, asked: &RequestTopic, validate_only: bool) -> Re
             asked.name
         );
     }
-    let added =
-        broker.define_growth(&topic, asked.count)?.replicas.len() - topic.partitions().len();
-    if let Some(assignments) = &asked.assignments {
-        if assignments.len() != added {
-            let given = assignments.len();
-            refuse!(
-                INVALID_REPLICA_ASSIGNMENT,
-                "{added} partitions are added but {given} are assigned"
-            );
-        }
-        assignments
-            .iter()
-            .try_for_each(|assignment| broker.check_replicas(&assignment.broker_ids))?;
+    let assigned = asked.assignments.as_ref();
+    let replicas: Option<Vec<_>> =
+        assigned.map(|each| each.iter().map(|it| it.broker_ids.clone()).collect());
+    match validate_only {
+        true => broker.define_growth(&topic, asked.count, replicas.as_deref()).map(drop),
+        false => broker.grow_topic(asked.name.to_string(), asked.count, replicas).await.map(drop),
     }
-    if !validate_only {
-        broker.create_partitions(&asked.name, asked.count).await?;
-    }
-    Ok(())
 }

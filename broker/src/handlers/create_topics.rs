@@ -8,7 +8,7 @@ use super::{Context, once_each};
 use crate::access::Operation;
 use crate::error::refuse;
 use crate::topics::{self, MAX_NEW_PARTITIONS};
-use crate::{Broker, NewTopic, Refusal};
+use crate::{NewTopic, Refusal};
 
 pub(super) async fn handle(cx: &Context<'_>, request: CreateTopicsRequest) -> CreateTopicsResponse {
     let default = cx.broker.config.settings.num_partitions;
@@ -58,7 +58,7 @@ async fn create(
 ) -> Result<ResponseTopic, Refusal> {
     let broker = cx.broker;
     let shown = cx.access().quietly().topic(Operation::DescribeConfigs, &asked.name);
-    let new = translate(broker, asked)?;
+    let new = translate(asked)?;
     let definition = match validate_only {
         true => broker.define_topic(&new)?,
         false => broker.create_topic(new).await?.definition.clone(),
@@ -77,7 +77,7 @@ async fn create(
         .configs(Some(configs.collect())))
 }
 
-fn translate(broker: &Broker, asked: RequestTopic) -> Result<NewTopic, Refusal> {
+fn translate(asked: RequestTopic) -> Result<NewTopic, Refusal> {
     let mut new = NewTopic::new(asked.name);
     for setting in asked.configs {
         let Some(value) = setting.value else {
@@ -103,8 +103,7 @@ fn translate(broker: &Broker, asked: RequestTopic) -> Result<NewTopic, Refusal> 
         if assignment.partition_index != expected {
             refuse!(INVALID_REPLICA_ASSIGNMENT, "assign each partition once, counting from 0");
         }
-        broker.check_replicas(&assignment.broker_ids)?;
     }
-    (new.partitions, new.replication_factor) = (Some(assignments.len() as i32), Some(1));
+    new.replicas = assignments.into_iter().map(|assignment| assignment.broker_ids).collect();
     Ok(new)
 }

@@ -1,5 +1,8 @@
 //! DeleteRecords (key 21). It moves the log's start; retention frees the space later.
 
+use std::time::{Duration, Instant};
+
+use cluster::Leader;
 use kafka_proto::ErrorCode;
 use kafka_proto::messages::delete_records::{
     HIGH_WATERMARK, RequestPartition, ResponsePartition, ResponseTopic,
@@ -10,12 +13,16 @@ use super::Context;
 use crate::access::Operation;
 use crate::{Broker, topics};
 
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
 pub(super) async fn handle(
     cx: &Context<'_>,
     request: DeleteRecordsRequest,
 ) -> DeleteRecordsResponse {
     let permitted: Vec<_> =
         request.topics.iter().map(|t| cx.access().topic(Operation::Delete, &t.name)).collect();
+    let deadline =
+        Instant::now() + Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0));
     let needs_room = permitted.iter().any(Result::is_ok);
     let answer = move |broker: &Broker| {
         let topics = request.topics.iter().zip(&permitted);
@@ -30,13 +37,44 @@ pub(super) async fn handle(
             ResponseTopic::default().name(topic.name.clone()).partitions(partitions)
         }))
     };
-    cx.broker
+    let mut response = cx
+        .broker
         .blocking(
             move |broker| {
                 if needs_room { broker.with_room(|| answer(broker)) } else { answer(broker) }
             },
         )
-        .await
+        .await;
+    for topic in &mut response.topics {
+        for entry in topic.partitions.iter_mut().filter(|entry| !entry.error_code.is_error()) {
+            if let Err(code) = followed(cx, &topic.name, entry, deadline).await {
+                (entry.error_code, entry.low_watermark) = (code, -1);
+            }
+        }
+    }
+    response
+}
+
+/// Waits until the followers have moved their starts too, so that no election brings records back.
+async fn followed(
+    cx: &Context<'_>,
+    name: &str,
+    entry: &ResponsePartition,
+    deadline: Instant,
+) -> Result<(), ErrorCode> {
+    while cx.broker.cluster().is_some() {
+        let topic = cx.broker.topics.by_name(name)?;
+        let lowest = topic.partition(entry.partition_index)?.as_leader(Leader::lowest_start);
+        match lowest.ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)? {
+            Some(start) if start < entry.low_watermark => {}
+            _ => break,
+        }
+        if Instant::now() >= deadline || cx.session.closing.is_cancelled() {
+            return Err(ErrorCode::REQUEST_TIMED_OUT);
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+    Ok(())
 }
 
 fn delete(broker: &Broker, name: &str, asked: &RequestPartition) -> Result<i64, ErrorCode> {

@@ -22,8 +22,12 @@ pub(super) async fn handle(
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = cx.access().cluster_operations();
     }
-    let (identity, address) = (&cx.broker.identity, &cx.session.advertised);
-    let node = ResponseBroker::default().broker_id(identity.node_id).host(&address.host);
-    let response = response.cluster_id(identity.cluster_id.clone()).controller_id(identity.node_id);
-    response.brokers([node.port(i32::from(address.port))])
+    let brokers = cx.brokers();
+    let response = response.cluster_id(cx.broker.identity.cluster_id.clone());
+    response.controller_id(cx.controller_among(&brokers)).brokers(brokers.into_iter().map(
+        |broker| {
+            let entry = ResponseBroker::default().broker_id(broker.id).rack(broker.rack);
+            entry.host(broker.address.host).port(i32::from(broker.address.port))
+        },
+    ))
 }

@@ -36,7 +36,7 @@ fn describe(broker: &Broker, request: &DescribeLogDirsRequest) -> ResponseLogDir
                 .is_none_or(|wanted| wanted.contains(&(topic.name(), index)))
                 .then_some(())?;
             // As in Kafka, a partition that is offline is left out.
-            let size = partition.log().size().ok()?;
+            let size = partition.held().ok()?.size().ok()?;
             Some(ResponsePartition::default().partition_index(index).partition_size(size as i64))
         });
         ResponseTopic::default().name(topic.name()).partitions(partitions)

@@ -58,7 +58,7 @@ pub(super) async fn handle(
             }));
             continue;
         };
-        let described = super::metadata::describe(&topic);
+        let described = super::metadata::describe(&topic, &cx.brokers());
         let first = if *name == from.topic_name { from.partition_index as usize } else { 0 };
         let page = described.partitions.into_iter().skip(first).take(room).map(translate);
         let entry = entry.topic_id(topic.id()).is_internal(described.is_internal).partitions(page);

@@ -106,14 +106,22 @@ fn look_up(
         return Err(ErrorCode::UNSUPPORTED_VERSION.into());
     }
     let topic = broker.topics.by_name(topic)?;
-    let partition = topic.partition(asked.partition_index)?;
+    let partition = topic.any_partition(asked.partition_index)?;
     partition.check_leader_epoch(asked.current_leader_epoch)?;
     let log = partition.online().map_err(|refusal| refusal.code())?;
     let offsets = log.offsets();
     let end = if read_committed { offsets.last_stable } else { offsets.high_watermark };
 
+    // A new leader waits rather than let the end seem to move back (KIP-207).
+    let unsure = match version {
+        ..5 => ErrorCode::LEADER_NOT_AVAILABLE,
+        5.. => ErrorCode::OFFSET_NOT_AVAILABLE,
+    };
+    let is_unsure = partition.may_seem_to_go_back(offsets.high_watermark);
+
     let entry = ResponsePartition::default();
     let found = match asked.timestamp {
+        LATEST if is_unsure => return Err(unsure.into()),
         LATEST => return Ok(entry.offset(end).leader_epoch(partition.leader_epoch())),
         EARLIEST | EARLIEST_LOCAL => {
             let epoch = log.epoch_at(offsets.start).unwrap_or(partition.leader_epoch());
@@ -129,6 +137,7 @@ fn look_up(
             .offset(record.offset)
             .timestamp(record.timestamp)
             .leader_epoch(record.leader_epoch),
+        _ if is_unsure => return Err(unsure.into()),
         _ => entry,
     })
 }

@@ -13,9 +13,10 @@ use kafka_proto::messages::{MetadataRequest, MetadataResponse};
 use kafka_proto::{ErrorCode, Str};
 
 use super::Context;
+use super::brokers::Reachable;
 use crate::access::{Operation, ResourceType};
 use crate::topics::{self, MAX_NEW_PARTITIONS};
-use crate::{NewTopic, Topic};
+use crate::{NewTopic, Placement, Topic};
 
 const DENIED: ErrorCode = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
 
@@ -30,16 +31,16 @@ pub(super) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> Metada
             entry.name(wanted.name.clone()).topic_id(wanted.topic_id)
         }));
     }
-    let mut topics = Vec::new();
+    let (brokers, mut topics) = (cx.brokers(), Vec::new());
     match request.topics.filter(|named| cx.version() > 0 || !named.is_empty()) {
-        None => topics.extend(visible(cx).map(|topic| describe(&topic))),
+        None => topics.extend(visible(cx).map(|topic| describe(&topic, &brokers))),
         Some(named) => {
             let may_create = request.allow_auto_topic_creation && settings.auto_create_topics;
             let mut creations = may_create.then(|| MAX_NEW_PARTITIONS / settings.num_partitions);
             let mut seen = HashSet::new();
             for wanted in named {
                 if seen.insert((wanted.topic_id, wanted.name.clone())) {
-                    topics.push(look_up(cx, wanted, creations.as_mut()).await);
+                    topics.push(look_up(cx, wanted, creations.as_mut(), &brokers).await);
                 }
             }
         }
@@ -53,15 +54,18 @@ pub(super) async fn handle(cx: &Context<'_>, request: MetadataRequest) -> Metada
         }
     }
 
-    let (node_id, address) = (broker.identity.node_id, &cx.session.advertised);
-    let node = ResponseBroker::default()
-        .node_id(node_id)
-        .host(&address.host)
-        .port(i32::from(address.port));
+    let controller = cx.controller_among(&brokers);
+    let brokers = brokers.into_iter().map(|Reachable { id, address, rack }| {
+        ResponseBroker::default()
+            .node_id(id)
+            .host(address.host)
+            .port(i32::from(address.port))
+            .rack(rack)
+    });
     let mut response = MetadataResponse::default()
-        .brokers([node])
+        .brokers(brokers)
         .cluster_id(Some(broker.identity.cluster_id.clone()))
-        .controller_id(node_id)
+        .controller_id(controller)
         .topics(topics);
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = cx.access().cluster_operations();
@@ -80,6 +84,7 @@ async fn look_up(
     cx: &Context<'_>,
     wanted: RequestTopic,
     creations: Option<&mut i32>,
+    brokers: &[Reachable],
 ) -> ResponseTopic {
     let check = |name: &str| cx.access().topic(Operation::Describe, name);
     let (name, found) = match wanted.name {
@@ -96,7 +101,7 @@ async fn look_up(
         }
     };
     match found {
-        Ok(topic) => describe(&topic),
+        Ok(topic) => describe(&topic, brokers),
         Err(code) => ResponseTopic::default()
             .error_code(code)
             .topic_id(wanted.topic_id)
@@ -131,23 +136,36 @@ async fn find_or_create(
         // The reply has no room for the reason.
         Err(refusal) => {
             tracing::warn!("cannot create topic {name} for a client: {refusal}");
-            Err(refusal.code())
+            match refusal.code() {
+                // etcd is out of reach, and this is the code after which clients ask again.
+                ErrorCode::REQUEST_TIMED_OUT => Err(ErrorCode::LEADER_NOT_AVAILABLE),
+                code => Err(code),
+            }
         }
     }
 }
 
-pub(super) fn describe(topic: &Topic) -> ResponseTopic {
-    let placed = topic.partitions().iter().zip(&topic.definition.replicas);
-    let partitions = placed.zip(0..).map(|((partition, replicas), index)| {
+pub(super) fn describe(topic: &Topic, brokers: &[Reachable]) -> ResponseTopic {
+    let is_running = |node: &i32| brokers.binary_search_by_key(node, |broker| broker.id).is_ok();
+    let partitions = topic.partitions().iter().zip(0..).map(|(partition, index)| {
+        let Placement { replicas, leader, leader_epoch, in_sync, .. } = partition.placement();
         // An offline partition keeps its leader, so that clients go on to hear what is wrong.
-        let offline = if partition.online().is_ok() { &[][..] } else { replicas };
+        let failed = leader.filter(|_| partition.is_led_here() && partition.online().is_err());
+        let offline =
+            replicas.iter().copied().filter(|node| !is_running(node) || Some(*node) == failed);
+        let leader = leader.filter(is_running);
         ResponsePartition::default()
+            .error_code(if leader.is_some() {
+                ErrorCode::NONE
+            } else {
+                ErrorCode::LEADER_NOT_AVAILABLE
+            })
             .partition_index(index)
-            .leader_id(replicas.first().copied().unwrap_or(-1))
-            .leader_epoch(partition.leader_epoch())
-            .replica_nodes(replicas.iter().copied())
-            .isr_nodes(replicas.iter().copied())
-            .offline_replicas(offline.iter().copied())
+            .leader_id(leader.unwrap_or(-1))
+            .leader_epoch(leader_epoch)
+            .offline_replicas(offline)
+            .replica_nodes(replicas)
+            .isr_nodes(in_sync)
     });
     ResponseTopic::default()
         .name(Some(Str::from(topic.name())))

@@ -5,8 +5,10 @@ mod acl_requests;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
+mod alter_partition_reassignments;
 mod alter_user_scram_credentials;
 mod api_versions;
+mod brokers;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
 mod create_acls;
@@ -26,6 +28,7 @@ mod describe_producers;
 mod describe_topic_partitions;
 mod describe_transactions;
 mod describe_user_scram_credentials;
+mod elect_leaders;
 mod end_txn;
 mod fetch;
 mod find_coordinator;
@@ -44,6 +47,7 @@ mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
+mod partition_changes;
 mod produce;
 mod sasl_authenticate;
 mod sasl_handshake;
@@ -128,6 +132,7 @@ handlers! {
     AddOffsetsToTxn => add_offsets_to_txn,
     AddPartitionsToTxn => add_partitions_to_txn,
     AlterConfigs => alter_configs,
+    AlterPartitionReassignments => alter_partition_reassignments,
     AlterUserScramCredentials => alter_user_scram_credentials,
     ApiVersions => api_versions,
     ConsumerGroupDescribe => consumer_group_describe,
@@ -149,6 +154,7 @@ handlers! {
     DescribeTopicPartitions => describe_topic_partitions,
     DescribeTransactions => describe_transactions,
     DescribeUserScramCredentials => describe_user_scram_credentials,
+    ElectLeaders => elect_leaders,
     EndTxn => end_txn,
     FindCoordinator => find_coordinator,
     Heartbeat => heartbeat,

@@ -33,7 +33,7 @@ fn look_up(
     asked: &RequestPartition,
 ) -> Result<ResponsePartition, ErrorCode> {
     let topic = broker.topics.by_name(name)?;
-    let partition = topic.partition(asked.partition)?;
+    let partition = topic.any_partition(asked.partition)?;
     partition.check_leader_epoch(asked.current_leader_epoch)?;
     partition.online().map_err(|refusal| refusal.code())?;
     let entry = ResponsePartition::default();

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use kafka_proto::Str;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -36,6 +37,7 @@ pub struct Listener {
 /// What a connection takes from its listener.
 #[derive(Debug, Clone)]
 pub(crate) struct Entrance {
+    pub(crate) name: Str,
     pub(crate) advertised: Option<Address>,
     pub(crate) security: ListenerSecurity,
 }
@@ -44,8 +46,16 @@ impl Listener {
     /// Clients are told to come back to `advertised`, or without it to the address that they
     /// reached, which is right whatever the socket is bound to.
     pub fn new(socket: TcpListener, advertised: Option<Address>) -> Self {
-        let entrance = Entrance { advertised, security: ListenerSecurity::default() };
+        let entrance =
+            Entrance { name: Str::default(), advertised, security: ListenerSecurity::default() };
         Self { socket: Arc::new(socket), entrance: Arc::new(entrance) }
+    }
+
+    /// The same under a name. In a cluster, its clients are sent to the other nodes' listeners of
+    /// that name.
+    pub fn named(mut self, name: &str) -> Self {
+        Arc::make_mut(&mut self.entrance).name = name.into();
+        self
     }
 
     /// The same with TLS, a login or both.

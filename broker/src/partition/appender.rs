@@ -7,7 +7,7 @@ use kafka_proto::record::{Batch, Producer};
 use log_store::ValidBatch;
 
 use super::writer::Work;
-use super::{Partition, Pending};
+use super::{Partition, Pending, Reply};
 
 /// Appends to one partition in call order, and never leaves a hole: once a call has failed, every
 /// later one is refused, those already queued included. Start a new `Appender` to go on.
@@ -15,39 +15,50 @@ use super::{Partition, Pending};
 /// There is one exception. A batch that is turned down for its producer's epoch or sequence number
 /// stops that producer's later batches, but not another's that share its write.
 ///
+/// In a cluster it is good for one leader epoch: the one in which it was made, if this node leads
+/// in it. A call that fails because that has ended may still have been stored.
+///
 /// The caller bounds how much it has outstanding.
 #[derive(Debug)]
 pub struct Appender {
     partition: Partition,
     chain: Chain,
+    leader_epoch: i32,
 }
 
 impl Appender {
     pub(super) fn new(partition: Partition) -> Self {
-        Self { partition, chain: Chain::default() }
+        Self { leader_epoch: partition.leader_epoch(), partition, chain: Chain::default() }
     }
 
     /// Checks the batch as if a client had sent it, and queues it at once.
     pub fn append(&self, batch: Batch) -> Pending {
-        let shared = &self.partition.0;
-        match ValidBatch::new(batch, &shared.log.config(), shared.clock.wall_ms()) {
+        let config = match self.partition.held() {
+            Ok(log) => log.config(),
+            Err(refusal) => return Pending::ready(Err(refusal)),
+        };
+        match ValidBatch::new(batch, &config, self.partition.0.clock.wall_ms()) {
             Ok(batch) => self.append_valid(batch),
             Err(rejection) => {
                 // What is already queued comes before the hole, and may still be stored.
-                drop(self.partition.enqueue(Work::Break, Some(self.chain.clone())));
+                drop(self.enqueue(Work::Break));
                 Pending::ready(Err(rejection.into()))
             }
         }
     }
 
     pub(crate) fn append_valid(&self, batch: ValidBatch) -> Pending {
-        self.partition.enqueue(Work::Append(batch), Some(self.chain.clone()))
+        self.enqueue(Work::Append(batch))
     }
 
     /// Shuts out the producer's earlier epochs until the process ends, and uses no offset. It
     /// answers when all that was queued before it is committed.
     pub fn fence(&self, producer: Producer) -> Pending {
-        self.partition.enqueue(Work::Fence(producer), Some(self.chain.clone()))
+        self.enqueue(Work::Fence(producer))
+    }
+
+    fn enqueue(&self, work: Work) -> Pending {
+        self.partition.enqueue(work, Reply::chained(&self.chain, self.leader_epoch))
     }
 }
 

@@ -1,8 +1,12 @@
 //! A partition: a log, the queue that feeds it, and the readers that wait on it.
 
 mod appender;
+mod follower;
 mod freshness;
+mod placement;
 mod readers;
+mod replica;
+mod reply;
 mod stable;
 mod watchers;
 mod writer;
@@ -12,19 +16,26 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use cluster::Member;
 use kafka_proto::ErrorCode;
 use log_store::{EpochEnd, Error, Log, Upto};
 use parking_lot::Mutex;
 use platform::Clock;
 
 pub use self::appender::Appender;
+pub(crate) use self::follower::Copy;
 use self::freshness::Freshness;
+pub use self::placement::Placement;
 pub(crate) use self::readers::Crowded;
 use self::readers::Readers;
+pub(crate) use self::replica::Known;
+use self::replica::{Replica, not_leader};
+pub(crate) use self::reply::Acks;
+use self::reply::Reply;
+pub use self::reply::{Pending, Stored};
 use self::watchers::Watchers;
 pub(crate) use self::watchers::{KeySet, Watch};
 use self::writer::Writer;
-pub use self::writer::{Pending, Stored};
 use crate::metrics::{Meter, Metrics};
 use crate::{Config, Durability, Refusal, blocking};
 
@@ -37,8 +48,9 @@ pub struct Partition(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    log: Log,
-    leader_epoch: i32,
+    /// Only in a cluster can it be missing.
+    log: Option<Log>,
+    role: Role,
     durability: Durability,
     clock: Arc<dyn Clock>,
     writer: Writer,
@@ -49,18 +61,47 @@ struct Shared {
     last_trouble: Mutex<Option<Instant>>,
 }
 
+#[derive(Debug)]
+enum Role {
+    /// A lone node leads for ever, under whichever epoch the log had reached.
+    Alone {
+        node: i32,
+        epoch: i32,
+    },
+    Replica(Box<Replica>),
+}
+
 /// Keeps retention and compaction below an offset until it is dropped.
 #[derive(Debug)]
 pub struct Hold {
-    _held: log_store::Hold,
+    _held: Option<log_store::Hold>,
 }
 
 impl Partition {
-    pub(crate) fn new(log: Log, config: &Config, metrics: &Arc<Metrics>) -> Self {
+    pub(crate) fn alone(log: Log, node: i32, config: &Config, metrics: &Arc<Metrics>) -> Self {
+        let epoch = log.latest_epoch().unwrap_or(0);
+        Self::new(Some(log), Role::Alone { node, epoch }, config, metrics)
+    }
+
+    /// A partition of a cluster. It keeps its log, or its lack of one, until it is
+    /// [retired](Self::retire) and another takes its place.
+    pub(crate) fn replicated(
+        log: Option<Log>,
+        member: Member,
+        known: Known,
+        config: &Config,
+        metrics: &Arc<Metrics>,
+    ) -> Self {
+        let role = Role::Replica(Box::new(Replica::new(member, known.clone())));
+        let partition = Self::new(log, role, config, metrics);
+        partition.learn(known);
+        partition
+    }
+
+    fn new(log: Option<Log>, role: Role, config: &Config, metrics: &Arc<Metrics>) -> Self {
         Self(Arc::new(Shared {
-            // A lone node leads for ever, under whichever epoch the log had reached.
-            leader_epoch: log.latest_epoch().unwrap_or(0),
             log,
+            role,
             durability: config.durability,
             clock: Arc::clone(&config.clock),
             writer: Writer::default(),
@@ -81,7 +122,7 @@ impl Partition {
     /// Committed batches, from the first that ends at or after `offset`. It gives up to
     /// `max_bytes`, but one whole batch if there is one.
     pub async fn read(&self, offset: i64, max_bytes: usize) -> Result<Bytes, Refusal> {
-        let log = self.0.log.clone();
+        let log = self.held()?.clone();
         let read = blocking(move || {
             let fetched = log.fetch(offset, Upto::HighWatermark, max_bytes, true)?;
             fetched.range.map_or(Ok(Bytes::new()), |range| range.read())
@@ -91,7 +132,7 @@ impl Partition {
 
     /// Keeps retention and compaction away from `offset` and all that follows it.
     pub fn hold(&self, offset: i64) -> Hold {
-        Hold { _held: self.0.log.hold(offset) }
+        Hold { _held: self.0.log.as_ref().map(|log| log.hold(offset)) }
     }
 
     /// Starts a run of appends that must not leave a hole.
@@ -99,9 +140,25 @@ impl Partition {
         Appender::new(self.clone())
     }
 
-    /// Pass the log's errors through [`refusal`](Self::refusal).
+    /// The log of a partition that is known to be [held](Self::held) here, as one is that has ever
+    /// been led here. Pass its errors through [`refusal`](Self::refusal).
     pub(crate) fn log(&self) -> &Log {
-        &self.0.log
+        self.0.log.as_ref().expect("the partition is held here")
+    }
+
+    /// The log, unless it is only on other nodes.
+    pub(crate) fn held(&self) -> Result<&Log, Refusal> {
+        self.0.log.as_ref().ok_or_else(not_leader)
+    }
+
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// Whether this is its log, given the one that the store now has under its name.
+    pub(crate) fn has_log(&self, in_store: Option<&Log>) -> bool {
+        let own = self.0.log.as_ref().map(|log| !matches!(log.check(), Err(Error::Deleted(_))));
+        own == in_store.map(|_| true)
     }
 
     pub(crate) fn meter(&self) -> &Meter {
@@ -110,7 +167,8 @@ impl Partition {
 
     /// The log, unless it is offline or deleted. It does no I/O.
     pub(crate) fn online(&self) -> Result<&Log, Refusal> {
-        self.0.log.check().map(|()| &self.0.log).map_err(|error| self.refusal(error))
+        let log = self.held()?;
+        log.check().map(|()| log).map_err(|error| self.refusal(error))
     }
 
     /// Whether the records from `offset` on were written moments ago, and so are still in memory.
@@ -123,37 +181,22 @@ impl Partition {
         self.0.watchers.wake();
     }
 
-    pub(crate) fn leader_epoch(&self) -> i32 {
-        self.0.leader_epoch
-    }
-
     /// Where a leader epoch ends, if it is one that we know of.
     pub(crate) fn end_of_epoch(&self, epoch: i32) -> Option<EpochEnd> {
         match epoch {
             ..0 => None,
             // The log learns of an epoch only with its first record.
-            _ if epoch == self.0.leader_epoch => {
-                Some(EpochEnd { epoch, end: self.0.log.offsets().end })
+            _ if Some(epoch) == self.epoch_led() => {
+                Some(EpochEnd { epoch, end: self.log().offsets().end })
             }
-            _ => self.0.log.end_of_epoch(epoch),
-        }
-    }
-
-    /// Compares the epoch that a client believes in with ours. -1 asks for no check.
-    pub(crate) fn check_leader_epoch(&self, believed: i32) -> Result<(), ErrorCode> {
-        match believed {
-            -1 => Ok(()),
-            older if older < self.0.leader_epoch => Err(ErrorCode::FENCED_LEADER_EPOCH),
-            newer if newer > self.0.leader_epoch => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
-            _ => Ok(()),
+            _ => self.log().end_of_epoch(epoch),
         }
     }
 
     /// What to tell the client. Storage trouble is also logged, and starts a recovery: clients
     /// retry, so a partition that is wanted comes back without a timer watching over all of them.
     pub(crate) fn refusal(&self, error: Error) -> Refusal {
-        let is_damage = |error: &Error| matches!(error, Error::Damaged { .. });
-        let needs_repair = matches!(&error, Error::Offline { cause, .. } if is_damage(cause));
+        let needs_repair = needs_repair(&error);
         let refusal = Refusal::from(error);
         if refusal.code() == ErrorCode::KAFKA_STORAGE_ERROR && self.trouble_is_news() {
             tracing::error!("{refusal}");
@@ -173,4 +216,9 @@ impl Partition {
         }
         is_news
     }
+}
+
+/// Whether the log is offline for a reason that loading it again would not cure.
+pub(crate) fn needs_repair(error: &Error) -> bool {
+    matches!(error, Error::Offline { cause, .. } if matches!(**cause, Error::Damaged { .. }))
 }

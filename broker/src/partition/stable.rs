@@ -22,7 +22,7 @@ impl Partition {
         offset: i64,
         max_bytes: usize,
     ) -> Result<(Range<i64>, Vec<Batch>), Refusal> {
-        let partition = self.clone();
+        let partition = self.held().map(|_| self.clone())?;
         blocking(move || {
             let (log, refusal) = (partition.log(), |error| partition.refusal(error));
             let from = offset.max(log.offsets().start);
@@ -53,7 +53,9 @@ impl Partition {
     /// Waits until one of these partitions has something stable at or after its offset.
     pub async fn any_stable(cursors: &[(Self, i64)]) {
         let has_news = |(partition, offset): &(Self, i64)| {
-            partition.log().check().is_ok() && partition.log().offsets().last_stable > *offset
+            partition
+                .held()
+                .is_ok_and(|log| log.check().is_ok() && log.offsets().last_stable > *offset)
         };
         let (mut watch, mut changed) = (Watch::default(), KeySet::default());
         for (key, cursor) in cursors.iter().enumerate() {

@@ -4,60 +4,21 @@
 //! that has been queued with one system call. The other runs on the blocking pool: it syncs, and
 //! answers everyone whose bytes that covered. Whatever arrives before a write or during a sync
 //! shares the next one, so the busier a partition is, the less each batch costs.
+//!
+//! In a cluster the followers fetch while the sync runs, and an answer then goes on to
+//! [wait for them](super::replica).
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
 use std::time::Instant;
 
 use kafka_proto::ErrorCode;
 use kafka_proto::record::Producer;
 use log_store::ValidBatch;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
 
-use super::Partition;
 use super::appender::Chain;
+use super::replica::{Term, not_leader, too_few_in_sync};
+use super::{Acks, Copy, Partition, Pending, Reply, Stored};
 use crate::{Durability, Refusal, threads};
-
-/// Where a batch lies. After a fence or a sync, both offsets are the end of what it covered.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stored {
-    /// The offset of its first record.
-    pub base_offset: i64,
-    /// The offset after its last record.
-    pub next_offset: i64,
-    /// The time that its records were given, in a topic with `LogAppendTime`.
-    pub log_append_time: Option<i64>,
-}
-
-impl Stored {
-    fn nothing_at(end: i64) -> Self {
-        Self { base_offset: end, next_offset: end, log_append_time: None }
-    }
-}
-
-/// Work that is queued, and goes on whether or not this is awaited.
-#[derive(Debug)]
-pub struct Pending(oneshot::Receiver<Result<Stored, Refusal>>);
-
-impl Pending {
-    pub(super) fn ready(outcome: Result<Stored, Refusal>) -> Self {
-        let (reply, pending) = Reply::new(None);
-        reply.send(outcome);
-        pending
-    }
-}
-
-impl Future for Pending {
-    type Output = Result<Stored, Refusal>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let stopped =
-            |_| Err(Refusal::new(ErrorCode::NOT_LEADER_OR_FOLLOWER, "the broker has stopped"));
-        Pin::new(&mut self.0).poll(cx).map(|answer| answer.unwrap_or_else(stopped))
-    }
-}
 
 #[derive(Debug)]
 pub(super) enum Work {
@@ -67,27 +28,12 @@ pub(super) enum Work {
     Break,
     /// Brings the log back if it is offline.
     Recover,
-}
-
-#[derive(Debug)]
-struct Reply {
-    to: oneshot::Sender<Result<Stored, Refusal>>,
-    chain: Option<Chain>,
-}
-
-impl Reply {
-    fn new(chain: Option<Chain>) -> (Self, Pending) {
-        let (to, from) = oneshot::channel();
-        (Self { to, chain }, Pending(from))
-    }
-
-    fn send(self, outcome: Result<Stored, Refusal>) {
-        if let (Err(_), Some(chain)) = (&outcome, &self.chain) {
-            chain.set_broken();
-        }
-        // The client may have gone, which changes nothing here.
-        let _ = self.to.send(outcome);
-    }
+    /// Starts to lead, if the partition's state still says so.
+    Lead,
+    /// Does as the leader of this epoch says.
+    Copy(i32, Copy),
+    /// Does nothing, in its turn.
+    Drain,
 }
 
 #[derive(Debug, Default)]
@@ -99,18 +45,36 @@ pub(super) struct Writer {
     syncing: Mutex<()>,
 }
 
+impl Writer {
+    /// Says whether the caller must start the write loop.
+    pub(super) fn push(&self, work: Work, reply: Reply) -> bool {
+        self.to_write.push([(work, reply)])
+    }
+}
+
 impl Partition {
     /// Queues a batch at once. The answer comes when it is committed.
     pub(crate) fn append(&self, batch: ValidBatch) -> Pending {
-        self.enqueue(Work::Append(batch), None)
+        self.produce(batch, Acks::All(None))
     }
 
-    /// Waits until the committed records below `end` would survive a power cut.
+    /// Queues a batch at once, for a client that says what to wait for.
+    pub(crate) fn produce(&self, batch: ValidBatch, acks: Acks) -> Pending {
+        self.enqueue(Work::Append(batch), Reply::new(acks))
+    }
+
+    /// Waits until the committed records below `end` would survive a power cut: until they are
+    /// synced, or two nodes have them.
     pub fn durable(&self, end: i64) -> Pending {
-        if self.0.log.offsets().synced >= end {
+        let offsets = match self.held() {
+            Ok(log) => log.offsets(),
+            Err(refusal) => return Pending::ready(Err(refusal)),
+        };
+        let has_copies = || self.as_leader(|leader| leader.state().isr.len() > 1) == Some(true);
+        if offsets.synced >= end || offsets.high_watermark >= end && has_copies() {
             return Pending::ready(Ok(Stored::nothing_at(end)));
         }
-        let (reply, pending) = Reply::new(None);
+        let (reply, pending) = Reply::local();
         if self.0.writer.to_sync.push([(Stored::nothing_at(end), reply)]) {
             self.start_syncing();
         }
@@ -118,20 +82,21 @@ impl Partition {
     }
 
     pub(super) fn request_recovery(&self) {
-        drop(self.enqueue(Work::Recover, None));
+        drop(self.enqueue(Work::Recover, Reply::local()));
     }
 
-    pub(super) fn enqueue(&self, work: Work, chain: Option<Chain>) -> Pending {
-        let (reply, pending) = Reply::new(chain);
-        if self.0.writer.to_write.push([(work, reply)]) {
+    pub(super) fn enqueue(&self, work: Work, (reply, pending): (Reply, Pending)) -> Pending {
+        if !self.is_held_here() {
+            reply.send(Err(not_leader()));
+        } else if self.0.writer.push(work, reply) {
             self.start_writing();
         }
         pending
     }
 
-    fn start_writing(&self) {
+    pub(super) fn start_writing(&self) {
         let partition = self.clone();
-        match self.0.log.config().syncs_as_it_writes() {
+        match self.log().config().syncs_as_it_writes() {
             true => threads::start_blocking(move || partition.write_loop()),
             false => threads::start_errand(move || partition.write_loop()),
         }
@@ -142,7 +107,7 @@ impl Partition {
         threads::start_blocking(move || partition.sync_loop());
     }
 
-    fn write_loop(&self) {
+    pub(super) fn write_loop(&self) {
         let (queue, is_on_lane) = (&self.0.writer.to_write, threads::is_on_lane());
         loop {
             let owes_sync = self.write(queue.take());
@@ -164,20 +129,25 @@ impl Partition {
 
     /// Says whether the caller must start the sync loop.
     fn write(&self, jobs: Vec<(Work, Reply)>) -> bool {
-        let log = &self.0.log;
+        let log = self.log();
         let mut owes_sync = false;
         let mut jobs = jobs.into_iter().filter_map(refuse_if_chain_is_broken).peekable();
         while let Some((work, reply)) = jobs.next() {
             match work {
                 Work::Append(batch) => {
-                    let (mut batches, mut replies) = (vec![batch], vec![reply]);
+                    let (term, mut batches, mut replies) = (self.term(), Vec::new(), Vec::new());
                     let is_append = |(work, _): &(Work, Reply)| matches!(work, Work::Append(_));
-                    while let Some((Work::Append(batch), reply)) = jobs.next_if(is_append) {
-                        batches.push(batch);
-                        replies.push(reply);
+                    let mut next = Some((Work::Append(batch), reply));
+                    while let Some((Work::Append(batch), reply)) = next {
+                        if let Some(reply) = self.admit(term, reply) {
+                            batches.push(batch);
+                            replies.push(reply);
+                        }
+                        next = jobs.next_if(is_append);
                     }
+                    let Some(term) = term.filter(|_| !batches.is_empty()) else { continue };
                     self.0.freshness.note_write(log.offsets().end, Instant::now());
-                    let outcomes = log.append_batches(&batches, self.0.leader_epoch);
+                    let outcomes = log.append_batches(&batches, term.epoch);
                     self.0.meter.appended(batches.iter().zip(&outcomes));
                     let stored = outcomes.into_iter().map(|outcome| {
                         outcome.map(|appended| Stored {
@@ -189,32 +159,60 @@ impl Partition {
                     owes_sync |= self.commit(stored.zip(replies));
                 }
                 Work::Fence(producer) => {
+                    let Some(reply) = self.admit(self.term(), reply) else { continue };
                     let end = log.fence(producer).map(|()| Stored::nothing_at(log.offsets().end));
                     owes_sync |= self.commit([(end, reply)]);
                 }
                 Work::Break => reply.send(Err(broken_chain())),
                 Work::Recover => self.recover(),
+                Work::Lead if !self.begin_to_lead() => {}
+                Work::Lead | Work::Drain => {
+                    let end = log.check().map(|()| Stored::nothing_at(log.offsets().end));
+                    owes_sync |= self.commit([(end, reply)]);
+                }
+                Work::Copy(epoch, copy) => match self.copy(epoch, copy) {
+                    Some(end) => owes_sync |= self.commit([(end, reply)]),
+                    None => reply.send(Err(ErrorCode::FENCED_LEADER_EPOCH.into())),
+                },
             }
         }
         owes_sync
     }
 
-    /// Answers now, or leaves that to the sync loop and says whether it must be started.
+    /// Gives the reply back, bound to the epoch, unless its work is refused.
+    fn admit(&self, term: Option<Term>, mut reply: Reply) -> Option<Reply> {
+        let refusal = match term {
+            Some(term) if *reply.epoch.get_or_insert(term.epoch) != term.epoch => not_leader(),
+            Some(term) if term.has_too_few_in_sync && reply.acks != Acks::Leader => {
+                too_few_in_sync(ErrorCode::NOT_ENOUGH_REPLICAS, self.log())
+            }
+            Some(_) => return Some(reply),
+            None => not_leader(),
+        };
+        reply.send(Err(refusal));
+        None
+    }
+
+    /// Passes what has been written on, or leaves that to the sync loop and says whether it must be
+    /// started.
     fn commit(
         &self,
         written: impl IntoIterator<Item = (log_store::Result<Stored>, Reply)>,
     ) -> bool {
         let mut waiters = Vec::new();
         for (outcome, reply) in written {
-            match (outcome, self.0.durability) {
-                (Err(error), _) => reply.send(Err(self.refusal(error))),
-                (Ok(stored), Durability::Os) => reply.send(Ok(stored)),
-                (Ok(stored), Durability::Disk) => waiters.push((stored, reply)),
+            match outcome {
+                Ok(stored) => waiters.push((stored, reply)),
+                Err(error) => reply.send(Err(self.refusal(error))),
             }
         }
-        if waiters.is_empty() {
+        if waiters.is_empty() || self.0.durability == Durability::Os {
+            self.acknowledge(waiters);
             self.0.watchers.wake();
             return false;
+        }
+        if self.replica().is_some() {
+            self.0.watchers.wake();
         }
         self.0.writer.to_sync.push(waiters)
     }
@@ -229,27 +227,33 @@ impl Partition {
             let synced = self
                 .0
                 .meter
-                .sync(|| self.0.log.sync_patiently())
+                .sync(|| self.log().sync_patiently())
                 .map_err(|error| self.refusal(error));
-            self.0.watchers.wake();
+            let mut held = Vec::with_capacity(waiters.len());
             for (stored, reply) in waiters {
-                reply.send(synced.clone().and_then(|end| match stored.next_offset <= end {
-                    true => Ok(stored),
-                    false => Err(ErrorCode::OFFSET_OUT_OF_RANGE.into()),
-                }));
+                match &synced {
+                    Ok(end) if stored.next_offset <= *end => held.push((stored, reply)),
+                    Ok(_) if self.replica().is_some() => reply.send(Err(not_leader())),
+                    Ok(_) => reply.send(Err(ErrorCode::OFFSET_OUT_OF_RANGE.into())),
+                    Err(refusal) => reply.send(Err(refusal.clone())),
+                }
             }
+            self.acknowledge(held);
+            self.0.watchers.wake();
         }
     }
 
     /// Cuts an offline log back to its last good sync, unless that would take back records that
     /// were acknowledged. Then it is the operator's decision, and stays offline until a restart.
     fn recover(&self) {
-        let log = &self.0.log;
+        let log = self.log();
         let Err(cause) = log.check() else { return };
         let offsets = log.offsets();
-        if offsets.high_watermark > offsets.synced {
+        if offsets.high_watermark > offsets.synced && self.is_counted_on() {
             return;
         }
+        // A follower may have the records that are about to go, so this epoch must write no others.
+        self.step_down();
         let _syncing = self.0.writer.syncing.lock();
         let refusal = Refusal::from(cause);
         for (_, reply) in self.0.writer.to_sync.take() {

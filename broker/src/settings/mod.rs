@@ -10,6 +10,7 @@ use std::fmt::Display;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::time::Duration;
 
 use log_store::{ConfigError, LogConfig, Setting, SettingKind, StoreOptions};
 
@@ -82,6 +83,9 @@ macro_rules! settings {
 settings! {
     "allow.everyone.if.no.acl.found", allow_if_no_acl: bool = false, false..=true;
     "auto.create.topics.enable", auto_create_topics: bool = true, false..=true;
+    "auto.leader.rebalance.enable", auto_leader_rebalance: bool = true, false..=true;
+    // Kafka waits 9 seconds.
+    "broker.session.timeout.ms", session_timeout_ms: u64 = 3000, 1000..=i32::MAX as u64;
     "connection.failed.authentication.delay.ms", failed_login_delay_ms: u64 = 100, 0..=i32::MAX as u64;
     "connections.max.idle.ms", connections_max_idle_ms: i64 = 600_000, -1..=i64::MAX;
     "default.replication.factor", default_replication_factor: i16 = 1, 1..=i16::MAX;
@@ -99,6 +103,7 @@ settings! {
     "group.max.session.timeout.ms", max_session_timeout_ms: i32 = 1_800_000, 1..=i32::MAX;
     "group.max.size", group_max_size: usize = i32::MAX as usize, 1..=i32::MAX as usize;
     "group.min.session.timeout.ms", min_session_timeout_ms: i32 = 6000, 0..=i32::MAX;
+    "leader.imbalance.check.interval.seconds", leader_imbalance_interval_s: u64 = 300, 1..=i32::MAX as u64;
     // Kafka has no limit on these, unless it is given one.
     "max.connections", max_connections: usize = 50_000, 0..=i32::MAX as usize;
     "max.connections.per.ip", max_connections_per_ip: usize = i32::MAX as usize, 0..=i32::MAX as usize;
@@ -111,15 +116,22 @@ settings! {
     "offsets.retention.minutes", offsets_retention_minutes: i32 = 10_080, 1..=i32::MAX;
     // Kafka has 50, to spread groups over brokers. One is quick to make, and all share its syncs.
     "offsets.topic.num.partitions", offsets_partitions: i32 = 1, 1..=crate::topics::MAX_NEW_PARTITIONS;
+    "offsets.topic.replication.factor", offsets_replication_factor: i16 = 3, 1..=i16::MAX;
     "offsets.topic.segment.bytes", offsets_segment_bytes: i32 = 100 << 20, 1 << 20..=i32::MAX;
     // Kafka's default is -1, which is no limit.
     "queued.max.request.bytes", request_memory_bytes: i64 = 192 << 20, -1..=i64::MAX;
+    "replica.fetch.max.bytes", replica_fetch_bytes: i32 = 1 << 20, 1..=i32::MAX;
+    "replica.fetch.response.max.bytes", replica_response_bytes: usize = 10 << 20, 1..=i32::MAX as usize;
+    "replica.fetch.wait.max.ms", replica_fetch_wait_ms: i32 = 500, 1..=i32::MAX;
+    // Kafka waits 30 seconds, which is as long as its producers do.
+    "replica.lag.time.max.ms", replica_lag_ms: u64 = 10_000, 1..=i32::MAX as u64;
     "sasl.server.max.receive.size", max_login_bytes: usize = 512 << 10, 1..=i32::MAX as usize;
     // In Kafka it is the time that a broker gives its own connections. Here clients get no more.
     "socket.connection.setup.timeout.ms", setup_timeout_ms: u64 = 10_000, 1..=i32::MAX as u64;
     "socket.request.max.bytes", max_request_bytes: usize = 100 << 20, 1..=i32::MAX as usize;
     "transaction.max.timeout.ms", transaction_max_timeout_ms: i32 = 900_000, 1..=i32::MAX;
     "transaction.state.log.num.partitions", transaction_log_partitions: i32 = 50, 1..=crate::topics::MAX_NEW_PARTITIONS;
+    "transaction.state.log.replication.factor", transaction_log_replication_factor: i16 = 3, 1..=i16::MAX;
     "transaction.state.log.segment.bytes", transaction_log_segment_bytes: i32 = 100 << 20, 1 << 20..=i32::MAX;
     "transactional.id.expiration.ms", transactional_id_expiration_ms: i32 = 604_800_000, 1..=i32::MAX;
 }
@@ -152,6 +164,24 @@ impl Settings {
     /// Whether ACLs are enforced.
     pub fn has_authorizer(&self) -> bool {
         self.authorizer
+    }
+
+    /// How long the others wait for this node before they take over its partitions.
+    pub(crate) fn lease_time(&self) -> Duration {
+        Duration::from_millis(self.session_timeout_ms)
+    }
+
+    pub(crate) fn rack(&self) -> Option<&str> {
+        self.given(text::RACK).map(str::trim).filter(|rack| !rack.is_empty())
+    }
+
+    /// How many replicas a topic is to have once there are enough nodes, if it is an internal one.
+    pub(crate) fn internal_replication_factor(&self, topic: &str) -> Option<usize> {
+        let factor = match topic {
+            "__transaction_state" => self.transaction_log_replication_factor,
+            _ => self.offsets_replication_factor,
+        };
+        crate::topics::is_internal(topic).then_some(factor as usize)
     }
 
     /// The value of a setting that cannot change after the start.

@@ -8,7 +8,8 @@ use log_store::ConfigError;
 const AUTHORIZER: &str = "authorizer.class.name";
 const CONNECTIONS_BY_IP: &str = "max.connections.per.ip.overrides";
 const SUPER_USERS: &str = "super.users";
-pub(super) const NAMES: [&str; 3] = [AUTHORIZER, CONNECTIONS_BY_IP, SUPER_USERS];
+pub(super) const RACK: &str = "broker.rack";
+pub(super) const NAMES: [&str; 4] = [AUTHORIZER, RACK, CONNECTIONS_BY_IP, SUPER_USERS];
 
 /// Kafka's own, with KRaft and in the two forms that it had with ZooKeeper. They decide alike.
 const AUTHORIZERS: [&str; 3] = [

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use cluster::Site;
 use kafka_proto::ErrorCode;
 use log_store::{Applied, LogConfig, LogName};
 
 use super::{Definition, Topic};
 use crate::error::refuse;
 use crate::identity::new_id;
+use crate::metadata::Update;
 use crate::{Broker, Partition, Refusal, metadata};
 
 /// The most partitions that one request may create, as in Kafka.
@@ -26,6 +28,8 @@ pub struct NewTopic {
     pub replication_factor: Option<i16>,
     /// Topic settings, under Kafka's names.
     pub settings: BTreeMap<String, String>,
+    /// The nodes that hold each partition. If there are any, the two counts are not used.
+    pub replicas: Vec<Vec<i32>>,
 }
 
 impl NewTopic {
@@ -36,15 +40,14 @@ impl NewTopic {
 }
 
 impl Broker {
-    /// Creates a topic. Its partitions' files exist by the time this returns.
+    /// Creates a topic. Its partitions' files on this node exist by the time this returns.
     pub async fn create_topic(self: &Arc<Self>, new: NewTopic) -> Result<Arc<Topic>, Refusal> {
-        self.blocking(move |broker| {
-            let _one_at_a_time = broker.topics.changing.lock();
-            let definition = broker.define_topic(&new)?;
+        let create = move |broker: &Self, update: &Update<'_>| {
+            let topic = broker.install(update, &new.name, broker.define_topic(&new)?, None)?;
             warn_of_old_settings(&new.name, &new.settings);
-            broker.install(&new.name, definition, None)
-        })
-        .await
+            Ok(topic)
+        };
+        self.add_partitions(create).await
     }
 
     /// Gives a topic more partitions, so that it has `total`.
@@ -53,43 +56,64 @@ impl Broker {
         name: &str,
         total: i32,
     ) -> Result<Arc<Topic>, Refusal> {
-        let name = name.to_owned();
-        self.blocking(move |broker| {
-            let _one_at_a_time = broker.topics.changing.lock();
+        self.grow_topic(name.to_owned(), total, None).await
+    }
+
+    /// The same, on these replicas if there are any.
+    pub(crate) async fn grow_topic(
+        self: &Arc<Self>,
+        name: String,
+        total: i32,
+        replicas: Option<Vec<Vec<i32>>>,
+    ) -> Result<Arc<Topic>, Refusal> {
+        let grow = move |broker: &Self, update: &Update<'_>| {
             let topic = broker.existing_topic(&name)?;
-            broker.install(&name, broker.define_growth(&topic, total)?, Some(&topic))
-        })
-        .await
+            let definition = broker.define_growth(&topic, total, replicas.as_deref())?;
+            broker.install(update, &name, definition, Some(&topic))
+        };
+        self.add_partitions(grow).await
+    }
+
+    async fn add_partitions(
+        self: &Arc<Self>,
+        add: impl Fn(&Self, &Update<'_>) -> Result<Arc<Topic>, Refusal> + Send + 'static,
+    ) -> Result<Arc<Topic>, Refusal> {
+        let topic =
+            self.blocking(move |broker| broker.metadata.update(|it| add(broker, it))).await?;
+        self.first_leaders(&topic).await;
+        Ok(topic)
     }
 
     /// What the topic would be. It changes nothing.
     pub(crate) fn define_topic(&self, new: &NewTopic) -> Result<Definition, Refusal> {
-        let (name, settings) = (&new.name, &self.config.settings);
+        let (name, sites) = (&new.name, self.sites());
         check_name(name)?;
         self.check_name_is_free(name)?;
         let mut definition = Definition::new(new_id(), new.settings.clone());
         definition.config(&self.topic_defaults()?)?;
 
-        let factor = new.replication_factor.unwrap_or(settings.default_replication_factor);
-        let partitions = new.partitions.unwrap_or(settings.num_partitions);
-        if factor < 1 {
-            refuse!(INVALID_REPLICATION_FACTOR, "the replication factor must be at least 1");
+        if let Some(first) = new.replicas.first() {
+            self.check_assignment(&new.replicas, first.len(), &sites)?;
+            self.check_room(name, new.replicas.len())?;
+            return Ok(Definition { replicas: new.replicas.clone(), ..definition });
         }
+        let factor = self.replication_factor(new, &sites)?;
+        let partitions = new.partitions.unwrap_or(self.config.settings.num_partitions);
         if partitions < 1 {
             refuse!(INVALID_PARTITIONS, "a topic needs at least 1 partition");
         }
-        if factor > 1 {
-            refuse!(
-                INVALID_REPLICATION_FACTOR,
-                "replication factor {factor} needs {factor} brokers and there is 1; ask for 1"
-            );
-        }
-        self.place(name, &mut definition, partitions)?;
+        self.check_room(name, partitions as usize)?;
+        definition.replicas = self.place(partitions, factor, &sites)?;
         Ok(definition)
     }
 
     /// What the topic would be with `total` partitions. It changes nothing.
-    pub(crate) fn define_growth(&self, topic: &Topic, total: i32) -> Result<Definition, Refusal> {
+    pub(crate) fn define_growth(
+        &self,
+        topic: &Topic,
+        total: i32,
+        chosen: Option<&[Vec<i32>]>,
+    ) -> Result<Definition, Refusal> {
         let (name, present) = (&topic.name, topic.definition.partition_count());
         if total <= present {
             refuse!(
@@ -97,38 +121,55 @@ impl Broker {
                 "topic {name} has {present} partitions, and can only get more"
             );
         }
+        let (added, sites) = (total - present, self.sites());
+        self.check_room(name, added as usize)?;
+        let first = topic.partitions[0].placement();
+        let factor = first.replicas.len() - first.removing.len();
         let mut definition = topic.definition.clone();
-        self.place(name, &mut definition, total - present)?;
+        definition.replicas.extend(match chosen {
+            None => self.place(added, factor, &sites)?,
+            Some(chosen) if chosen.len() == added as usize => {
+                self.check_assignment(chosen, factor, &sites).map(|()| chosen.to_vec())?
+            }
+            Some(chosen) => refuse!(
+                INVALID_REPLICA_ASSIGNMENT,
+                "{added} partitions are added but {} are assigned",
+                chosen.len()
+            ),
+        });
         Ok(definition)
     }
 
-    /// Checks a partition's replicas as a client chose them.
-    pub(crate) fn check_replicas(&self, nodes: &[i32]) -> Result<(), Refusal> {
-        let only = self.identity.node_id;
-        if nodes != [only] {
+    fn check_assignment(
+        &self,
+        chosen: &[Vec<i32>],
+        factor: usize,
+        sites: &[Site],
+    ) -> Result<(), Refusal> {
+        self.check_replicas(chosen, sites)?;
+        if chosen.iter().any(|nodes| nodes.len() != factor) {
             refuse!(
                 INVALID_REPLICA_ASSIGNMENT,
-                "a partition cannot be placed on brokers {nodes:?}: the only broker is {only}"
+                "each partition must have {factor} replicas, as the first has"
             );
         }
         Ok(())
     }
 
-    fn place(&self, name: &str, definition: &mut Definition, more: i32) -> Result<(), Refusal> {
-        if more > MAX_NEW_PARTITIONS {
+    fn check_room(&self, name: &str, more: usize) -> Result<(), Refusal> {
+        if more > MAX_NEW_PARTITIONS as usize {
             refuse!(
                 POLICY_VIOLATION,
                 "at most {MAX_NEW_PARTITIONS} partitions can be made at once"
             );
         }
         let (present, most) = (self.topics.partition_count(), self.config.settings.max_partitions);
-        if present + more as usize > most && !super::is_internal(name) {
+        if present + more > most && !super::is_internal(name) {
             refuse!(
                 POLICY_VIOLATION,
                 "the broker has {present} partitions, and {more} more would pass max.partitions ({most})"
             );
         }
-        definition.replicas.extend((0..more).map(|_| vec![self.identity.node_id]));
         Ok(())
     }
 
@@ -151,6 +192,7 @@ impl Broker {
     /// topic that the next start completes, rather than directories whose settings are unknown.
     fn install(
         &self,
+        update: &Update<'_>,
         name: &str,
         definition: Definition,
         before: Option<&Topic>,
@@ -161,13 +203,15 @@ impl Broker {
 
         let change = Definition::change(name, Some(&definition));
         let undo = (change.0.clone(), self.metadata.get(&change.0));
-        self.metadata.write(&[change])?;
+        update.write(&[change])?;
+        if self.cluster.is_some() {
+            return self.existing_topic(name);
+        }
+        let alone = |log| Partition::alone(log, self.identity.node_id, &self.config, &self.metrics);
         match self.store.create(name, added, Some(definition.id), Arc::clone(&config)) {
-            Ok(logs) => partitions.extend(
-                logs.into_iter().map(|log| Partition::new(log, &self.config, &self.metrics)),
-            ),
+            Ok(logs) => partitions.extend(logs.into_iter().map(alone)),
             Err(error) => {
-                if let Err(refusal) = self.metadata.write(&[undo]) {
+                if let Err(refusal) = update.write(&[undo]) {
                     tracing::warn!(
                         "topic {name} will get its partitions at the next start: {refusal}"
                     );

@@ -14,9 +14,10 @@ const PREFIX: &str = "topics/";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Definition {
-    #[serde(with = "as_text")]
+    #[serde(with = "metadata::as_text")]
     pub(crate) id: TopicId,
-    /// The nodes that hold each partition, its preferred leader first.
+    /// The nodes that each partition was first placed on, its preferred leader first. In a cluster
+    /// the partition's state has the present ones.
     pub(crate) replicas: Vec<Vec<i32>>,
     /// Only the settings that were given. The rest follow the broker's defaults as those change.
     pub(crate) settings: BTreeMap<String, String>,
@@ -38,6 +39,20 @@ impl Definition {
         store.list(PREFIX).into_iter().map(decode).collect()
     }
 
+    pub(super) fn load(store: &MetadataStore, name: &str) -> Result<Option<Self>, String> {
+        let key = format!("{PREFIX}{name}");
+        store.get(&key).map(|bytes| metadata::decode(&key, &bytes)).transpose()
+    }
+
+    pub(super) fn names(store: &MetadataStore) -> Vec<String> {
+        store.list(PREFIX).into_iter().map(|(name, _)| name).collect()
+    }
+
+    /// The topic whose definition has this key.
+    pub(crate) fn named_by(key: &str) -> Option<&str> {
+        key.strip_prefix(PREFIX)
+    }
+
     /// The change that gives the topic this definition, or forgets the topic.
     pub(crate) fn change(name: &str, definition: Option<&Self>) -> (String, Option<Bytes>) {
         (format!("{PREFIX}{name}"), definition.map(metadata::encode))
@@ -55,20 +70,6 @@ impl Definition {
         }
         config.validate()?;
         Ok(config)
-    }
-}
-
-mod as_text {
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    use super::TopicId;
-
-    pub(super) fn serialize<S: Serializer>(id: &TopicId, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(id)
-    }
-
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<TopicId, D::Error> {
-        String::deserialize(from)?.parse().map_err(D::Error::custom)
     }
 }
 

@@ -62,7 +62,7 @@ pub(crate) fn load(
             if !Arc::ptr_eq(&log.config(), &log_config) {
                 log.set_config(Arc::clone(&log_config))?;
             }
-            partitions.push(Partition::new(log, config, metrics));
+            partitions.push(Partition::alone(log, node_id, config, metrics));
         }
         topics.insert(Topic { name, definition, config: log_config, partitions });
     }

@@ -7,6 +7,8 @@ mod definition;
 mod delete;
 pub(crate) mod kraft;
 mod load;
+mod placing;
+mod replicas;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -59,7 +61,14 @@ impl Topic {
         &self.partitions
     }
 
+    /// A partition that this node leads.
     pub(crate) fn partition(&self, index: i32) -> Result<&Partition, ErrorCode> {
+        let partition = self.any_partition(index)?;
+        partition.check_leader_epoch(-1).map(|()| partition)
+    }
+
+    /// A partition, wherever it is.
+    pub(crate) fn any_partition(&self, index: i32) -> Result<&Partition, ErrorCode> {
         let found = usize::try_from(index).ok().and_then(|index| self.partitions.get(index));
         found.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
     }
@@ -80,8 +89,8 @@ pub(crate) struct Topics {
     /// Never held across I/O.
     index: RwLock<Index>,
     version: AtomicU64,
-    /// Held through a whole change, disk waits included, so that changes happen one at a time.
-    pub(crate) changing: Mutex<()>,
+    /// In a cluster, held while topics are made what the metadata says, disk waits included.
+    pub(crate) settling: Mutex<()>,
 }
 
 #[derive(Debug, Default)]

@@ -75,7 +75,7 @@ fn gather(broker: &Broker) -> Traces {
     for topic in broker.topics() {
         let name = Str::from(topic.name());
         for (partition, index) in topic.partitions().iter().zip(0..) {
-            for seen in partition.log().producers() {
+            for seen in partition.held().into_iter().flat_map(log_store::Log::producers) {
                 let trace = Trace { topic: name.clone(), index, seen };
                 traces.entry(seen.producer.id).or_default().push(trace);
             }

@@ -131,7 +131,7 @@ async fn unread_times(
         let place = place.filter(|place| place.lag > Some(0))?;
         let topic = broker.topic(&place.topic)?;
         let partition = topic.partitions().get(usize::try_from(place.partition).ok()?)?;
-        Some((partition.log_to_browse(), place.committed?))
+        Some((partition.log_to_browse()?, place.committed?))
     };
     let places: Vec<_> = places.into_iter().map(locate).collect();
     if places.iter().all(Option::is_none) {

@@ -91,12 +91,9 @@ impl Interest {
         key
     }
 
-    pub(super) fn change(&mut self, cx: &Context<'_>, key: usize, asked: RequestPartition) {
+    pub(super) fn change(&mut self, key: usize, asked: RequestPartition) {
         let Some(Slot { wanted, .. }) = &mut self.slots[key] else { return };
-        let earlier = std::mem::replace(&mut wanted.asked, asked);
-        if earlier.current_leader_epoch != wanted.asked.current_leader_epoch {
-            self.find_again(cx, key);
-        }
+        wanted.asked = asked;
         self.due.insert(key);
     }
 
@@ -198,8 +195,11 @@ fn find(
         true if cx.access().cluster(Operation::ClusterAction).is_ok() => cx.topic(name, id)?,
         true => return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED),
     };
-    let partition = topic.partition(asked.partition)?;
-    partition.check_leader_epoch(asked.current_leader_epoch)?;
+    // Whether it is led here can change at any time, so each look checks that.
+    let partition = topic.any_partition(asked.partition)?;
+    if !partition.is_held_here() {
+        return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+    }
     if cx.version() < 10 && topic.config().compression_type == Some(Compression::Zstd) {
         return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE);
     }

@@ -2,6 +2,8 @@
 //!
 //! A fetch that finds too little waits, and the commit that brings more wakes it. Records are
 //! answered as ranges of segment files, which go to the socket without passing through us.
+//!
+//! A follower reads past the high watermark, and the offset that it asks for is how much it has.
 
 mod interest;
 mod plan;
@@ -10,8 +12,11 @@ mod session;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cluster::Member;
 use kafka_proto::messages::common::READ_COMMITTED;
+use kafka_proto::messages::fetch::ReplicaState;
 use kafka_proto::messages::{FetchRequest, FetchResponse};
+use log_store::Upto;
 use tokio::time::Instant;
 
 use self::interest::Interest;
@@ -24,8 +29,16 @@ use crate::threads;
 pub(super) async fn handle(cx: &Context<'_>, request: FetchRequest) -> (FetchResponse, Ranges) {
     let max_wait = Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0));
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0);
+    let ReplicaState { replica_id, replica_epoch, .. } = request.replica_state;
+    let follower = Member { node: replica_id.max(request.replica_id), incarnation: replica_epoch };
+    let follower = cx.broker.cluster().filter(|_| follower.node >= 0).map(|_| follower);
     let mut terms = Terms {
-        read_committed: request.isolation_level == READ_COMMITTED,
+        upto: match follower {
+            Some(_) => Upto::End,
+            None if request.isolation_level == READ_COMMITTED => Upto::LastStable,
+            None => Upto::HighWatermark,
+        },
+        follower,
         min_bytes: usize::try_from(request.min_bytes).unwrap_or(0),
         max_bytes: max_bytes.min(cx.broker.config.settings.fetch_max_bytes),
         version: cx.version(),

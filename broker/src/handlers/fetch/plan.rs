@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use cluster::Member;
 use kafka_proto::messages::fetch::{
     AbortedTransaction, DivergingEpoch, RequestPartition, ResponsePartition,
 };
@@ -27,7 +28,8 @@ pub(super) struct Wanted {
 /// What a request says of all its partitions.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
-    pub(super) read_committed: bool,
+    pub(super) upto: Upto,
+    pub(super) follower: Option<Member>,
     pub(super) min_bytes: usize,
     pub(super) max_bytes: usize,
     pub(super) version: i16,
@@ -81,7 +83,7 @@ impl Plan {
     }
 
     fn end(&self, offsets: &Offsets) -> i64 {
-        if self.terms.read_committed { offsets.last_stable } else { offsets.high_watermark }
+        offsets.limit(self.terms.upto)
     }
 
     /// It gives `None` if there is less than `min_bytes` and no error to report. Without
@@ -139,7 +141,9 @@ impl Plan {
             entries.push(entry.partition_index(asked.partition));
         }
         for (entry, Wanted { partition, .. }) in entries.iter().zip(&self.wanted) {
-            if let (false, Ok(partition)) = (entry.records.is_empty(), partition) {
+            if let (false, None, Ok(partition)) =
+                (entry.records.is_empty(), self.terms.follower, partition)
+            {
                 partition.meter().fetched(entry.records.len());
             }
         }
@@ -154,14 +158,24 @@ impl Plan {
         total: usize,
         use_disk: bool,
     ) -> Result<Located, ErrorCode> {
+        let epoch = asked.current_leader_epoch;
+        partition.check_leader_epoch(epoch)?;
         let log = partition.online().map_err(|refusal| refusal.code())?;
         let (mut offsets, mut range, mut aborted) = (log.offsets(), None, Vec::new());
-        if let Some(diverging) = divergence(partition, asked, &offsets)? {
-            let entry = describe(&offsets).diverging_epoch(diverging);
+        let go_back = match divergence(partition, asked, &offsets) {
+            Ok(None) => None,
+            Ok(Some(diverging)) => Some(describe(&offsets).diverging_epoch(diverging)),
+            // A follower needs to know where to start again.
+            Err(code) if self.terms.follower.is_some() => Some(describe(&offsets).error_code(code)),
+            Err(code) => return Err(code),
+        };
+        if let Some(entry) = go_back {
+            partition.check_leader_epoch(epoch)?;
             return Ok(Located { entry, range: None, is_full: true });
         }
-        if !(offsets.start..=offsets.end).contains(&asked.fetch_offset) {
-            return Err(ErrorCode::OFFSET_OUT_OF_RANGE);
+        if let Some(follower) = self.terms.follower {
+            partition.note_fetch(follower, epoch, (asked.log_start_offset, asked.fetch_offset))?;
+            offsets = log.offsets();
         }
         let room = usize::try_from(asked.partition_max_bytes).unwrap_or(0);
         let room = room.min(self.terms.max_bytes.saturating_sub(total));
@@ -169,9 +183,9 @@ impl Plan {
         let is_first = total == 0;
         let mut is_full = false;
         if use_disk && asked.fetch_offset < self.end(&offsets) && (room > 0 || is_first) {
-            let upto =
-                if self.terms.read_committed { Upto::LastStable } else { Upto::HighWatermark };
-            let fetched = log.fetch(asked.fetch_offset, upto, room, is_first);
+            let fetched = log.fetch(asked.fetch_offset, self.terms.upto, room, is_first);
+            // Had the epoch ended meanwhile, these could be a later leader's records.
+            partition.check_leader_epoch(epoch)?;
             let fetched = fetched.map_err(|error| partition.refusal(error).code())?;
             (offsets, range, aborted) = (fetched.offsets, fetched.range, fetched.aborted);
             is_full = fetched.next_offset < self.end(&offsets);
@@ -182,7 +196,8 @@ impl Plan {
                 .first_offset(txn.first_offset)
         });
         let mut entry = describe(&offsets);
-        entry.aborted_transactions = self.terms.read_committed.then(|| aborted.collect());
+        entry.aborted_transactions =
+            (self.terms.upto == Upto::LastStable).then(|| aborted.collect());
         Ok(Located { entry, range, is_full })
     }
 
@@ -212,16 +227,22 @@ fn describe(offsets: &Offsets) -> ResponsePartition {
 }
 
 /// Where the reader's records and ours part, if it says what it read last and they do (KIP-595).
+/// Otherwise its offset must be one of the log's.
 fn divergence(
     partition: &Partition,
     asked: &RequestPartition,
     offsets: &Offsets,
 ) -> Result<Option<DivergingEpoch>, ErrorCode> {
-    if asked.last_fetched_epoch < 0 || asked.fetch_offset < offsets.start {
-        return Ok(None);
+    let out_of_range = ErrorCode::OFFSET_OUT_OF_RANGE;
+    if asked.last_fetched_epoch >= 0 && asked.fetch_offset >= offsets.start {
+        let ours = partition.end_of_epoch(asked.last_fetched_epoch).ok_or(out_of_range)?;
+        if ours.epoch < asked.last_fetched_epoch || ours.end < asked.fetch_offset {
+            return Ok(Some(DivergingEpoch::default().epoch(ours.epoch).end_offset(ours.end)));
+        }
     }
-    let ours =
-        partition.end_of_epoch(asked.last_fetched_epoch).ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
-    let diverges = ours.epoch < asked.last_fetched_epoch || ours.end < asked.fetch_offset;
-    Ok(diverges.then(|| DivergingEpoch::default().epoch(ours.epoch).end_offset(ours.end)))
+    if (offsets.start..=offsets.end).contains(&asked.fetch_offset) {
+        Ok(None)
+    } else {
+        Err(out_of_range)
+    }
 }

@@ -115,7 +115,7 @@ impl Session {
             let topic = (asked.topic, asked.topic_id);
             for asked in asked.partitions {
                 match self.keys.entry((topic.clone(), asked.partition)) {
-                    Entry::Occupied(known) => self.interest.change(cx, *known.get(), asked),
+                    Entry::Occupied(known) => self.interest.change(*known.get(), asked),
                     Entry::Vacant(new) => _ = new.insert(self.interest.add(cx, &topic, asked)),
                 }
             }

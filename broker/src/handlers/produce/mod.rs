@@ -1,7 +1,8 @@
 //! Produce (key 0). From v13 topics go by id (KIP-516). From v12 a transactional batch adds its
 //! partition to the transaction (KIP-890).
 //!
-//! `acks=1` and `acks=all` both wait for the commit: on one node the leader is all there is.
+//! `acks=1` waits until the leader's own log counts the batch, and `acks=all` until every replica in
+//! sync does. On a lone node that is the same.
 
 mod transactional;
 mod unpack;
@@ -9,6 +10,7 @@ mod unpack;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll, ready};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use kafka_proto::ErrorCode;
@@ -26,6 +28,7 @@ use super::Context;
 use crate::access::Operation;
 use crate::connection::{Hangup, Lease, Outbox};
 use crate::error::refuse;
+use crate::partition::Acks;
 use crate::{Partition, Pending, Refusal, Stored, Topic, topics};
 
 const FEW_ENTRIES: usize = 20;
@@ -37,6 +40,7 @@ pub(crate) struct Producing {
     _workspace: Option<Lease>,
     header: RequestHeader,
     acks: i16,
+    awaited: Acks,
     response: ProduceResponse,
     waiting: Vec<Waiting>,
     first_refusal: Option<Refusal>,
@@ -76,6 +80,7 @@ pub(super) async fn begin(
         _workspace: workspace,
         header: cx.header.clone(),
         acks: request.acks,
+        awaited: awaited(cx, &request),
         response: ProduceResponse::default(),
         waiting: Vec::new(),
         first_refusal: None,
@@ -111,7 +116,7 @@ pub(super) async fn begin(
                     })
                 }
                 Ok((_, partition, batch)) => {
-                    let commit = partition.append(batch);
+                    let commit = partition.produce(batch, producing.awaited);
                     producing.waiting.push(Waiting { slot, partition, commit })
                 }
                 Err(refusal) => producing.refuse(slot, refusal),
@@ -124,6 +129,14 @@ pub(super) async fn begin(
         Box::pin(transactional::queue(cx, id, unadmitted, &mut producing)).await;
     }
     producing
+}
+
+fn awaited(cx: &Context<'_>, request: &ProduceRequest) -> Acks {
+    let patience = Duration::from_millis(request.timeout_ms.try_into().unwrap_or(0));
+    match request.acks {
+        ACKS_ALL => Acks::All(cx.broker.cluster().map(|_| Instant::now() + patience)),
+        _ => Acks::Leader,
+    }
 }
 
 async fn check(

@@ -10,6 +10,7 @@ use log_store::ValidBatch;
 use super::{Context, Producing, Waiting};
 use crate::access::Operation;
 use crate::error::refuse;
+use crate::partition::Acks;
 use crate::transactions::{Admission, Partitions, Protocol};
 use crate::{Partition, Pending, Refusal};
 
@@ -52,7 +53,9 @@ pub(super) async fn queue(
     for sent in batches {
         let (slot, partition) = (sent.slot, sent.partition.clone());
         let admission = admission.as_ref().map_err(Refusal::clone);
-        match admission.and_then(|admission| sent.append(admission, cx.version())) {
+        match admission
+            .and_then(|admission| sent.append(admission, cx.version(), producing.awaited))
+        {
             Ok(commit) => producing.waiting.push(Waiting { slot, partition, commit }),
             Err(refusal) => producing.refuse(slot, refusal),
         }
@@ -99,7 +102,7 @@ impl Unadmitted {
         self.batch.header().producer
     }
 
-    fn append(self, admission: &Admission, version: i16) -> Result<Pending, Refusal> {
+    fn append(self, admission: &Admission, version: i16, acks: Acks) -> Result<Pending, Refusal> {
         if admission.refused.contains(&self.topic, self.index) {
             let code = match version {
                 ..11 => ErrorCode::INVALID_TXN_STATE,
@@ -112,6 +115,6 @@ impl Unadmitted {
         if admission.added && self.batch.header().base_sequence != 0 {
             drop(self.partition.appender().fence(self.producer()));
         }
-        Ok(self.partition.append(self.batch))
+        Ok(self.partition.produce(self.batch, acks))
     }
 }

@@ -43,7 +43,7 @@ impl Place {
         let topic = topics::find(&api.broker, &self.topic)?;
         let partitions = topic.partitions();
         let found = self.partition.parse().ok().and_then(|index: usize| partitions.get(index));
-        found.map(|partition| partition.log_to_browse()).ok_or_else(|| {
+        found.and_then(|partition| partition.log_to_browse()).ok_or_else(|| {
             let (Self { topic, partition, .. }, last) = (self, partitions.len() - 1);
             ApiError::not_found(format!(
                 "The topic {topic} has no partition {partition}; its last is {last}."
