@@ -57,12 +57,13 @@ class Amphour:
 class Broker:
     """`amphour serve`. It keeps its ports and its data from one start to the next.
 
-    `kafka` and `http` are the HOST:PORT addresses from its ready file.
+    `kafka`, `http` and `listeners` are the HOST:PORT addresses from its ready file.
     """
 
     process: Process
     kafka: str
     http: str
+    listeners: list[str]
 
     def __init__(
         self,
@@ -100,6 +101,7 @@ class Broker:
         self.process.wait_until(self._ready_file.exists, "the ready file")
         ready = json.loads(self._ready_file.read_text())
         self.kafka, self.http = ready["kafka"], ready["http"]
+        self.listeners = ready["listeners"]
 
     def stop(self) -> None:
         """Shuts down with SIGTERM, and requires status 0."""

@@ -100,11 +100,11 @@ class Etcd:
         self.kill()
         self.start()
 
-    def ctl(self, *args: object) -> str:
+    def ctl(self, *args: object, stdin: bytes = b"") -> str:
         """Runs etcdctl, and gives its output."""
         patience = [f"--dial-timeout={PATIENCE}s", f"--command-timeout={PATIENCE}s"]
         command = [etcd_program("etcdctl"), *self._ctl_args, *patience, *args]
-        return self._processes.start("etcdctl", command).succeed().stdout
+        return self._processes.start("etcdctl", command, stdin=stdin).succeed().stdout
 
     def _wait_for(self, member: EtcdMember) -> None:
         opener = urllib.request.build_opener(
