@@ -255,3 +255,26 @@ def where_partitions_are(peer: Peer) -> None:
     for name, index in [("elsewhere", 0), (first[0], -1)]:
         cursor = {"TopicName": name, "PartitionIndex": index}
         peer.ask("DescribeTopicPartitions", f"bad cursor {index}", Topics=names, Cursor=cursor)
+
+
+@scenario("ElectLeaders", "AlterPartitionReassignments")
+def moving_partitions(peer: Peer) -> None:
+    name, _ = peer.create("t", 6)
+    asked = [{"Topic": topic, "Partitions": [0, 9, -1]} for topic in (name, "missing")]
+    for kind in (0, 1, 7):
+        peer.ask("ElectLeaders", f"type {kind}", ElectionType=kind, TopicPartitions=asked)
+    peer.ask("ElectLeaders", "none", TopicPartitions=[])
+    reply = peer.quietly("ElectLeaders", TopicPartitions=None)
+    ours = [it for it in reply["ReplicaElectionResults"] if it["Topic"] == name]
+    peer.note("ElectLeaders", "all", {**reply, "ReplicaElectionResults": ours})
+
+    targets = {0: [1], 1: None, 2: [], 3: [1, 1], 4: [2], 5: [-1], 9: [1]}
+    moves = [{"PartitionIndex": index, "Replicas": to} for index, to in targets.items()]
+    topics = [{"Name": name, "Partitions": moves}, {"Name": "missing", "Partitions": moves[:3]}]
+    for may_change in (True, False):
+        peer.ask(
+            "AlterPartitionReassignments",
+            f"the factor may change: {may_change}",
+            AllowReplicationFactorChange=may_change,
+            Topics=topics,
+        )

@@ -138,6 +138,9 @@ one("CreatePartitions", NO_TOPIC, Topics=_GROWN, ValidateOnly=True, **PATIENT)
 one("DeleteRecords", NO_TOPIC, Topics=each("Name", Partitions=[{"PartitionIndex": 1}]))
 one("ListOffsets", NO_TOPIC, **merged("Topics", [list_offsets(name, (1, -1)) for name in NAMES]))
 one("OffsetForLeaderEpoch", NO_TOPIC, Topics=each("Topic", Partitions=[{"Partition": 1}]))
+one("ElectLeaders", NO_CLUSTER, TopicPartitions=each("Topic", Partitions=[1]), **PATIENT)
+_CANCELLED = each("Name", Partitions=[{"PartitionIndex": 1, "Replicas": None}])
+one("AlterPartitionReassignments", NO_CLUSTER, Topics=_CANCELLED, **PATIENT)
 one("DescribeProducers", NO_TOPIC, Topics=each("Name", PartitionIndexes=[1]))
 
 

@@ -24,7 +24,7 @@ _MEASURED = {"TransactionStartTimeMs", "LogAppendTimeMs", "TotalBytes", "UsableB
 _KEYS = (
     *("Name", "Topic", "TopicName", "ResourceName", "Key", "GroupId", "TransactionalId", "ApiKey"),
     *("Index", "Partition", "PartitionIndex", "Offset", "MemberId", "TopicId", "ProducerId"),
-    *("User", "Mechanism"),
+    *("User", "Mechanism", "PartitionId"),
 )
 # ACLs have no one field to go by.
 _UNORDERED = {"Resources", "Acls", "MatchingAcls"}

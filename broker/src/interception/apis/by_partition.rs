@@ -35,6 +35,10 @@ macro_rules! by_partition {
 }
 
 by_partition! {
+    AlterPartitionReassignmentsRequest: topics => responses, |index, code| {
+        let cell = alter_partition_reassignments::ResponsePartition::default();
+        cell.partition_index(index).error_code(code)
+    };
     DeleteRecordsRequest: topics => topics, |index, code| {
         let cell = delete_records::ResponsePartition::default().low_watermark(-1_i64);
         cell.partition_index(index).error_code(code)
@@ -127,6 +131,30 @@ impl Failing for OffsetDeleteRequest {
             Some(code) => response.error_code = code,
             None => rows::fail(&self.topics, errors, &mut response.topics, outcome),
         }
+    }
+}
+
+/// A request for every partition names none, and can only fail as a whole.
+impl Failing for ElectLeadersRequest {
+    const REACH: Reach = Reach::Partitions;
+
+    fn describe(&self, broker: &Broker, subject: &mut Subject) {
+        rows::describe(self.topic_partitions.as_deref().unwrap_or_default(), broker, subject);
+    }
+
+    fn spared(&self, errors: &Errors<'_>) -> Option<Self> {
+        let mut rest = self.clone();
+        rows::spare(rest.topic_partitions.as_mut()?, errors).then_some(rest)
+    }
+
+    fn fail(&self, errors: &Errors<'_>, response: &mut ElectLeadersResponse) {
+        let Some(asked) = &self.topic_partitions else {
+            response.error_code = errors.whole().unwrap_or_default();
+            return;
+        };
+        rows::fail(asked, errors, &mut response.replica_election_results, |index, code| {
+            elect_leaders::ResponsePartition::default().partition_id(index).error_code(code)
+        });
     }
 }
 

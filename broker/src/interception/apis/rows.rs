@@ -53,11 +53,18 @@ rows! {
     add_partitions_to_txn::RequestTopic [name] partitions: i32 [];
     add_partitions_to_txn::ResponseTopic [name]
         results_by_partition: add_partitions_to_txn::ResponsePartition [partition_index];
+    alter_partition_reassignments::RequestTopic [name]
+        partitions: alter_partition_reassignments::RequestPartition [partition_index];
+    alter_partition_reassignments::ResponseTopic [name]
+        partitions: alter_partition_reassignments::ResponsePartition [partition_index];
     delete_records::RequestTopic [name] partitions: delete_records::RequestPartition [partition_index];
     delete_records::ResponseTopic [name] partitions: delete_records::ResponsePartition [partition_index];
     describe_producers::RequestTopic [name] partition_indexes: i32 [];
     describe_producers::ResponseTopic [name]
         partitions: describe_producers::ResponsePartition [partition_index];
+    elect_leaders::RequestTopic [topic] partitions: i32 [];
+    elect_leaders::ResponseTopic [topic]
+        partition_result: elect_leaders::ResponsePartition [partition_id];
     fetch::RequestTopic [topic, topic_id] partitions: fetch::RequestPartition [partition];
     fetch::ResponseTopic [topic, topic_id] partitions: fetch::ResponsePartition [partition_index];
     list_offsets::RequestTopic [name] partitions: list_offsets::RequestPartition [partition_index];
