@@ -62,6 +62,12 @@ async fn watch(
 async fn reload(broker: &Arc<Broker>, cluster: &Arc<Cluster>) -> Result<(), StoreError> {
     let snapshot = cluster.store.snapshot().await?;
     let revision = snapshot.revision;
+    if revision < *cluster.applied.borrow() {
+        let reason =
+            "etcd has gone back to an earlier state; stop every broker, then start them again";
+        cluster.expel(reason.to_owned());
+        return Err(StoreError::Refused(reason.to_owned()));
+    }
     apply(broker, cluster, cluster.differences(snapshot), revision).await;
     Ok(())
 }

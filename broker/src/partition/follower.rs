@@ -86,10 +86,9 @@ fn apply(log: &Log, copy: Copy, before: i64) -> log_store::Result<()> {
             if !batches.is_empty() {
                 log.append_replicated(batches)?;
             }
-            let offsets = log.offsets();
-            let start = leader_start.min(offsets.high_watermark);
-            if start > offsets.start {
-                log.delete_before(start)?;
+            if leader_start > log.offsets().start {
+                // What the leader has deleted was committed.
+                log.delete_before(log.advance_high_watermark(leader_start).min(leader_start))?;
             }
         }
         Copy::Truncate(leader) => {

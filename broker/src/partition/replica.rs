@@ -237,13 +237,15 @@ impl Partition {
         let Replica { member, standing } = self.replica()?;
         // Asking also starts the recovery of a log that is offline.
         let is_sound = self.is_held_here() && self.online().is_ok();
+        // A disk that hangs fails nothing, and the node keeps its lease.
+        let is_sound = is_sound && self.0.meter.syncing_for() <= max_lag;
         let mut standing = standing.lock();
         let (known, is_closed) = (standing.known.clone(), standing.is_closed);
         let mut has_moved = false;
         let next = match &mut standing.leading {
             Some(leading) => {
                 let timed_out = Refusal::new(ErrorCode::REQUEST_TIMED_OUT, "a replica lags");
-                leading.dismiss(|reply| reply.acks.has_expired(now), &timed_out);
+                leading.dismiss(|reply| reply.has_expired(now), &timed_out);
                 let Offsets { high_watermark, end, .. } = self.log().offsets();
                 let marks = LogMarks { high_watermark, end };
                 let proposed = leading.rules.tick(marks, nodes, max_lag, now).cloned();

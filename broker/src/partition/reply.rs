@@ -37,12 +37,6 @@ pub(crate) enum Acks {
     All(Option<Instant>),
 }
 
-impl Acks {
-    pub(super) fn has_expired(self, now: Instant) -> bool {
-        matches!(self, Self::All(Some(deadline)) if deadline <= now)
-    }
-}
-
 /// Work that is queued, and goes on whether or not this is awaited.
 #[derive(Debug)]
 pub struct Pending(oneshot::Receiver<Result<Stored, Refusal>>);
@@ -88,6 +82,11 @@ impl Reply {
     pub(super) fn chained(chain: &Chain, epoch: i32) -> (Self, Pending) {
         let (reply, pending) = Self::new(Acks::All(None));
         (Self { chain: Some(chain.clone()), epoch: Some(epoch), ..reply }, pending)
+    }
+
+    /// Whether a client has waited as long as it asked to, or has gone.
+    pub(super) fn has_expired(&self, now: Instant) -> bool {
+        matches!(self.acks, Acks::All(Some(deadline)) if deadline <= now || self.to.is_closed())
     }
 
     pub(super) fn send(self, outcome: Result<Stored, Refusal>) {
