@@ -58,7 +58,7 @@ impl ClusterConfig {
                 Some(address) => address,
                 None => reachable(bound, &etcd).await.into(),
             };
-            *listener = listener.clone().named(name.clone());
+            *listener = listener.clone().named(&name);
             endpoints.push(Endpoint { listener: name, address });
         }
         let peer = endpoints.get(self.peer_listener).unwrap_or(&endpoints[0]).clone();

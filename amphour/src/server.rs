@@ -176,7 +176,7 @@ impl Server {
     pub async fn expelled(&self) -> String {
         #[cfg(feature = "etcd")]
         if let Some(cluster) = self.node.broker.cluster() {
-            return cluster.expelled().await.to_string();
+            return cluster.expelled().await;
         }
         std::future::pending().await
     }
