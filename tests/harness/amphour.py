@@ -90,8 +90,8 @@ class Broker:
         self.process = self._amphour.start(
             "serve",
             f"--data-dir={self.data_dir}",
-            f"--listen=127.0.0.1:{self.port}",
-            f"--http=127.0.0.1:{self._http_port}",
+            f"--listen={self._amphour.processes.address}:{self.port}",
+            f"--http={self._amphour.processes.address}:{self._http_port}",
             f"--ready-file={self._ready_file}",
             *self.args,
             env=self._env,
@@ -129,7 +129,8 @@ class AmpsSim:
     def __init__(self, amphour: Amphour, args: Sequence[object], port: int) -> None:
         self.args = list(args)
         self.port = port
-        self.uri = f"tcp://127.0.0.1:{port}/amps/json"
+        self._host = amphour.processes.address
+        self.uri = f"tcp://{self._host}:{port}/amps/json"
         self._amphour = amphour
         self._ready_file = amphour.processes.new_directory("amps-sim") / "ready.json"
 
@@ -137,7 +138,7 @@ class AmpsSim:
         self._ready_file.unlink(missing_ok=True)
         self.process = self._amphour.start(
             "amps-sim",
-            f"--listen=127.0.0.1:{self.port}",
+            f"--listen={self._host}:{self.port}",
             "--control=127.0.0.1:0",
             f"--ready-file={self._ready_file}",
             *self.args,
@@ -160,4 +161,4 @@ class AmpsSim:
         self.process.kill()
 
     def publisher(self, client_name: str = "publisher", **logon: str) -> Publisher:
-        return Publisher(self.port, client_name, **logon)
+        return Publisher(self.port, client_name, self._host, **logon)

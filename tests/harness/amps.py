@@ -17,8 +17,8 @@ def frame(header: dict[str, Any], body: bytes = b"") -> bytes:
 class Publisher:
     """Logs on and publishes. `logon` adds fields to the logon, such as `user_id` and `pw`."""
 
-    def __init__(self, port: int, client_name: str, **logon: str) -> None:
-        self._socket = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE)
+    def __init__(self, port: int, client_name: str, host: str = "127.0.0.1", **logon: str) -> None:
+        self._socket = socket.create_connection((host, port), timeout=PATIENCE)
         self._stream = self._socket.makefile("rwb", buffering=1 << 18)
         self._commands = 0
         ack = self.command({"c": "logon", "client_name": client_name, "mt": "json", **logon})

@@ -29,11 +29,16 @@ class Record(NamedTuple):
 
 
 def create_topic(
-    bootstrap: str, topic: str, partitions: int = 1, settings: Mapping[str, object] | None = None
+    bootstrap: str,
+    topic: str,
+    partitions: int = 1,
+    settings: Mapping[str, object] | None = None,
+    replicas: int = 1,
 ) -> None:
     admin = AdminClient({"bootstrap.servers": bootstrap})
     config = {key: str(value) for key, value in (settings or {}).items()}
-    admin.create_topics([NewTopic(topic, partitions, 1, config=config)])[topic].result(PATIENCE)
+    new = NewTopic(topic, partitions, replicas, config=config)
+    admin.create_topics([new])[topic].result(PATIENCE)
 
     # Apache Kafka answers before its partitions have leaders.
     def is_served() -> bool:

@@ -30,8 +30,8 @@ class EtcdMember:
     def __init__(self, processes: Processes, scheme: str) -> None:
         self.data_dir = processes.new_directory("etcd") / "data"
         self.name = self.data_dir.parent.name
-        self.url = f"{scheme}://127.0.0.1:{free_port()}"
-        self.peer_url = f"http://127.0.0.1:{free_port()}"
+        self.url = f"{scheme}://{processes.address}:{free_port()}"
+        self.peer_url = f"http://{processes.address}:{free_port()}"
         self.args: list[object] = []
         self._processes = processes
 
@@ -53,7 +53,10 @@ class EtcdMember:
 
 
 class Etcd:
-    """A running etcd. With `certificates` it has TLS, and wants a certificate from each client."""
+    """A running etcd. With `certificates` it has TLS, and wants a certificate from each client.
+
+    With `hosts`, each of those starts one member.
+    """
 
     def __init__(
         self,
@@ -61,9 +64,10 @@ class Etcd:
         *args: object,
         size: int = 1,
         certificates: Certificates | None = None,
+        hosts: Sequence[Processes] = (),
     ) -> None:
         scheme = "https" if certificates else "http"
-        self.members = [EtcdMember(processes, scheme) for _ in range(size)]
+        self.members = [EtcdMember(host, scheme) for host in hosts or [processes] * size]
         self.url = ",".join(member.url for member in self.members)
         self._processes = processes
         self._ctl_args: list[object] = [f"--endpoints={self.url}"]

@@ -97,6 +97,9 @@ class Process:
 class Processes:
     """Starts processes in one directory, and kills those that are left when it is closed."""
 
+    address = "127.0.0.1"
+    """Where the servers among them listen."""
+
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self._started: list[Process] = []
