@@ -109,8 +109,10 @@ fn set_up(args: &Args) -> Result<Setup> {
     std::fs::create_dir_all(&dir).with_context(|| format!("cannot make {}", dir.display()))?;
     let amphour = args.amphour.clone().context("set AMPHOUR_BIN, or run scripts/bench")?;
     ensure!(amphour.is_file(), "there is no binary at {}", amphour.display());
+    let etcd = tools.join("etcd/usr/bin/etcd");
     let setup = Setup {
         amphour: std::path::absolute(amphour)?,
+        etcd: if etcd.is_file() { etcd } else { "etcd".into() },
         java: (!args.ours_only).then(|| Java::find(&tools)).transpose()?,
         dir,
         cores: if args.cores.is_empty() { cores::allowed()? } else { args.cores.clone() },

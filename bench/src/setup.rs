@@ -14,6 +14,7 @@ use crate::servers::{Java, Kafka};
 /// The settings of a run, and the warm Kafka that its workloads share.
 pub(crate) struct Setup {
     pub(crate) amphour: PathBuf,
+    pub(crate) etcd: PathBuf,
     /// `None` if Kafka is left out.
     pub(crate) java: Option<Java>,
     pub(crate) dir: PathBuf,

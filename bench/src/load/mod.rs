@@ -10,7 +10,9 @@ mod http;
 mod ledger;
 mod link;
 mod messages;
+mod nodes;
 mod producer;
+mod retrier;
 mod schedule;
 mod topic;
 
@@ -19,6 +21,8 @@ pub(crate) use self::fleet::{Fleet, Shape};
 pub(crate) use self::http::http;
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::messages::{MESSAGE_BYTES, message, verify_messages};
+pub(crate) use self::nodes::Nodes;
 pub(crate) use self::producer::Template;
+pub(crate) use self::retrier::Retrier;
 pub(crate) use self::schedule::Latencies;
 pub(crate) use self::topic::Topic;

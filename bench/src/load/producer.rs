@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use kafka_proto::messages::InitProducerIdRequest;
 use kafka_proto::messages::produce::{
     ACKS_ALL, ProduceRequest, ProduceResponse, RequestPartition, RequestTopic,
@@ -52,6 +52,25 @@ impl Template {
     pub(crate) fn bytes(&self) -> u64 {
         self.0.header().size as u64
     }
+
+    /// The whole batch as a producer would send it now, and its header.
+    pub(super) fn stamped(
+        &self,
+        producer: record::Producer,
+        sequence: i32,
+    ) -> Result<(BatchHeader, Bytes)> {
+        let mut header = self.header_of(producer)?;
+        header.base_sequence = sequence;
+        header.seal(self.0.body());
+        Ok((header, [&header.to_bytes()[..], self.0.body()].concat().into()))
+    }
+
+    fn header_of(&self, producer: record::Producer) -> Result<BatchHeader> {
+        let mut header = *self.0.header();
+        let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64;
+        (header.producer, header.base_timestamp, header.max_timestamp) = (producer, now, now);
+        Ok(header)
+    }
 }
 
 #[derive(Debug)]
@@ -69,11 +88,7 @@ pub(super) struct Producer {
 impl Producer {
     pub(super) fn connect(topic: &Topic) -> Result<Self> {
         let mut link = Link::connect(topic.broker.address)?;
-        let identity = retry("a producer id", || {
-            let response = link.call(&InitProducerIdRequest::default())?;
-            check(response.error_code, "InitProducerId")?;
-            Ok(record::Producer { id: response.producer_id, epoch: response.producer_epoch })
-        })?;
+        let identity = identify(&mut link)?;
         Ok(Self {
             link,
             topic: topic.id,
@@ -91,22 +106,16 @@ impl Producer {
     /// Sends one request, with the batch for each of `partitions`.
     pub(super) fn send(
         &mut self,
-        Template(batch): &Template,
+        template @ Template(batch): &Template,
         partitions: impl Iterator<Item = i32> + Clone,
     ) -> Result<()> {
         let records = Records::External(batch.header().size);
         let place = |index| RequestPartition::default().index(index).records(records.clone());
-        let topic = RequestTopic::default()
-            .topic_id(self.topic)
-            .partition_data(partitions.clone().map(place));
-        let request =
-            ProduceRequest::default().acks(ACKS_ALL).timeout_ms(TIMEOUT_MS).topic_data([topic]);
+        let request = request(self.topic, partitions.clone().map(place));
         self.outline.clear();
         let holes = self.link.encode(&mut self.outline, &request)?;
 
-        let mut header = *batch.header();
-        let now = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as i64;
-        (header.producer, header.base_timestamp, header.max_timestamp) = (self.identity, now, now);
+        let mut header = template.header_of(self.identity)?;
         let mut copied = 0;
         for (partition, hole) in partitions.zip(holes) {
             header.base_sequence = self.sequences[partition as usize];
@@ -138,4 +147,21 @@ impl Producer {
         }
         Ok(())
     }
+}
+
+/// Gets a new producer id.
+pub(super) fn identify(link: &mut Link) -> Result<record::Producer> {
+    retry("a producer id", || {
+        let response = link.call(&InitProducerIdRequest::default())?;
+        check(response.error_code, "InitProducerId")?;
+        Ok(record::Producer { id: response.producer_id, epoch: response.producer_epoch })
+    })
+}
+
+pub(super) fn request(
+    topic: TopicId,
+    partitions: impl Iterator<Item = RequestPartition>,
+) -> ProduceRequest {
+    let topic = RequestTopic::default().topic_id(topic).partition_data(partitions);
+    ProduceRequest::default().acks(ACKS_ALL).timeout_ms(TIMEOUT_MS).topic_data([topic])
 }

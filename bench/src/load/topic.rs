@@ -18,7 +18,10 @@ use crate::servers::Broker;
 /// A topic whose partitions all have their leader.
 #[derive(Debug, Clone)]
 pub(crate) struct Topic {
+    /// Its leader.
     pub(crate) broker: Broker,
+    /// Of the brokers that have its replicas.
+    pub(super) data_dirs: Vec<PathBuf>,
     pub(crate) name: String,
     pub(super) id: TopicId,
     pub(crate) partitions: i32,
@@ -27,20 +30,32 @@ pub(crate) struct Topic {
 impl Topic {
     /// Gives it a name that no other has had.
     pub(crate) fn create(broker: &Broker, partitions: i32) -> Result<Self> {
-        use create_topics::{CreateTopicsRequest, RequestConfig, RequestTopic};
+        let request = create_topics::RequestTopic::default();
+        Self::create_as(
+            broker,
+            request.num_partitions(partitions).replication_factor(1),
+            partitions,
+        )
+    }
+
+    /// `request` says where its replicas go, and `broker` must come to lead them.
+    pub(super) fn create_as(
+        broker: &Broker,
+        request: create_topics::RequestTopic,
+        partitions: i32,
+    ) -> Result<Self> {
+        use create_topics::{CreateTopicsRequest, RequestConfig};
 
         static CREATED: AtomicU32 = AtomicU32::new(0);
         let mut link = Link::connect(broker.address)?;
         let name = format!("bench{}", CREATED.fetch_add(1, Ordering::Relaxed));
         let settings = broker.topic_settings.iter();
-        let topic = RequestTopic::default()
+        let topic = request
             .name(name.as_str())
-            .num_partitions(partitions)
-            .replication_factor(1)
             .configs(settings.map(|&(k, v)| RequestConfig::default().name(k).value(v)));
         let created = link.call(&CreateTopicsRequest::default().topics([topic]))?.topics.remove(0);
         check(created.error_code, "CreateTopics")?;
-        let topic = Self { broker: broker.clone(), name, id: created.topic_id, partitions };
+        let topic = Self::on(broker, name, created.topic_id, partitions);
         retry("a new topic's leaders", || topic.end_offsets_on(&mut link))?;
         Ok(topic)
     }
@@ -53,7 +68,17 @@ impl Topic {
         let found = Link::connect(broker.address)?.call(&request)?.topics.remove(0);
         check(found.error_code, "Metadata")?;
         let partitions = found.partitions.len().try_into()?;
-        Ok(Self { broker: broker.clone(), name: name.to_owned(), id: found.topic_id, partitions })
+        Ok(Self::on(broker, name.to_owned(), found.topic_id, partitions))
+    }
+
+    fn on(broker: &Broker, name: String, id: TopicId, partitions: i32) -> Self {
+        Self {
+            broker: broker.clone(),
+            data_dirs: vec![broker.data_dir.clone()],
+            name,
+            id,
+            partitions,
+        }
     }
 
     /// Makes one for the time of `work`.
@@ -82,13 +107,15 @@ impl Topic {
         })
     }
 
-    /// Where the broker keeps its partitions.
+    /// Where the brokers keep its partitions.
     pub(crate) fn directories(&self) -> Result<Vec<PathBuf>> {
         let (prefix, mut found) = (format!("{}-", self.name), Vec::new());
-        for entry in fs::read_dir(&self.broker.data_dir)? {
-            let entry = entry?;
-            if entry.file_name().to_string_lossy().starts_with(&prefix) {
-                found.push(entry.path());
+        for data_dir in &self.data_dirs {
+            for entry in fs::read_dir(data_dir)? {
+                let entry = entry?;
+                if entry.file_name().to_string_lossy().starts_with(&prefix) {
+                    found.push(entry.path());
+                }
             }
         }
         Ok(found)

@@ -1,6 +1,7 @@
-//! The headline ratios as bars on a logarithmic scale, each with its target.
+//! The headline ratios as bars on a logarithmic scale, each with its target. One that was not
+//! measured has no bar.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Row;
 use super::table::number;
@@ -25,12 +26,13 @@ text { font: 13px system-ui, sans-serif; fill: var(--ink); dominant-baseline: ce
 pub(super) fn draw(rows: &[Row]) -> Result<String> {
     let mut bars = Vec::new();
     for &(name, target) in HEADLINES {
-        let row = rows.iter().find(|row| row.name == name);
-        let (row, ratio) = row
-            .and_then(|row| Some((row, row.ratio?)))
+        let Some(row) = rows.iter().find(|row| row.name == name) else { continue };
+        let ratio = row
+            .ratio
             .with_context(|| format!("there is no ratio for {name}; it takes a run with Kafka"))?;
         bars.push((name, ratio, target, Target::of(name).is_met(row) == Some(true)));
     }
+    ensure!(!bars.is_empty(), "there is no headline figure; name docs/performance.json first");
     let values = || bars.iter().flat_map(|bar| [bar.1, bar.2]);
     let (least, most) = (values().fold(1.0, f64::min) * 0.8, values().fold(1.0, f64::max));
     let x = |ratio: f64| PLOT.0 + (PLOT.1 - PLOT.0) * (ratio / least).ln() / (most / least).ln();

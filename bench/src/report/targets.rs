@@ -15,6 +15,8 @@ pub(super) const HEADLINES: &[(&str, f64)] = &[
     ("start", 300.0),
     ("memory", 60.0),
     ("recovery", 10.0),
+    ("replicated", 2.0),
+    ("failover", 1.0),
 ];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -32,12 +34,14 @@ impl Target {
             "fetch-vs-bare" => Some(0.85),
             "bridge-remote" | "bridge-remote-vs-tuned" => Some(5.0),
             "recovery-one-partition" => Some(10.0),
+            "failover-1000" | "failover-controller" => Some(1.0),
             // A rise of 30%.
             _ if name.starts_with("growth-") && !name.ends_with("-anonymous") => Some(1.0 / 1.3),
             _ => HEADLINES.iter().find(|headline| headline.0 == name).map(|headline| headline.1),
         };
         let limit = match name {
             "memory" => Some(10.0),
+            "failover" | "failover-1000" | "failover-controller" => Some(5000.0),
             "partitions-idle" => Some(1.0),
             "fixture-in-process" => Some(5.0),
             "fixture-binary" => Some(25.0),
@@ -80,6 +84,15 @@ mod tests {
         assert_eq!(is_met("memory", 11.0, Some(4000.0)), Some(false));
         assert_eq!(is_met("memory", 11.0, None), Some(false));
         assert_eq!(is_met("memory", 6.0, None), None);
+    }
+
+    #[test]
+    fn a_failover_must_be_under_five_seconds_and_quicker_than_kafkas() {
+        for name in ["failover", "failover-1000", "failover-controller"] {
+            assert_eq!(is_met(name, 3000.0, Some(9000.0)), Some(true));
+            assert_eq!(is_met(name, 3000.0, Some(2000.0)), Some(false));
+            assert_eq!(is_met(name, 6000.0, Some(9000.0)), Some(false));
+        }
     }
 
     #[test]

@@ -1,7 +1,8 @@
-//! Apache Kafka, as one node that is both broker and controller.
+//! Apache Kafka, as a node that is both broker and controller.
 
 use std::fs;
 use std::net::SocketAddr;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
@@ -52,17 +53,49 @@ impl Kafka {
     pub(crate) const FILLING: &Profile =
         &Profile { jvm: Self::STARTING.jvm, settings: Self::LOADED.settings };
 
-    /// Formats a new directory and launches Kafka on it. It does not wait.
-    pub(crate) fn launch(setup: &Setup, java: &Java, profile: &'static Profile) -> Result<Self> {
-        let (home, (address, controller)) = (setup.scratch()?, free_addresses()?);
+    /// One of three that share the heap of [`LOADED`](Self::LOADED). Being frozen must not cost
+    /// them their active controller either.
+    pub(crate) const REPLICATING: &Profile = &Profile {
+        jvm: &[
+            "-Xmx2g",
+            "-Xms2g",
+            "-XX:MetaspaceSize=96m",
+            "-XX:G1HeapRegionSize=16M",
+            "-XX:MinMetaspaceFreeRatio=50",
+            "-XX:MaxMetaspaceFreeRatio=80",
+            "-XX:+AlwaysPreTouch",
+        ],
+        settings: "broker.session.timeout.ms=3600000\ncontroller.quorum.fetch.timeout.ms=3600000",
+    };
+
+    /// With every timeout at its default.
+    pub(crate) const AS_IT_COMES: &Profile = &Profile { jvm: Self::STARTING.jvm, settings: "" };
+
+    /// Formats a new directory and launches a cluster of one on it. It does not wait.
+    pub(crate) fn launch(setup: &Setup, java: &Java, profile: &Profile) -> Result<Self> {
+        Self::launch_node(setup, java, setup.broker_core(), profile, &[free_addresses()?], 0)
+    }
+
+    /// The same for one of several. `quorum` has each node's addresses as broker and as controller.
+    pub(super) fn launch_node(
+        setup: &Setup,
+        java: &Java,
+        cores: &[usize],
+        profile: &Profile,
+        quorum: &[(SocketAddr, SocketAddr)],
+        id: usize,
+    ) -> Result<Self> {
+        let (home, (address, controller)) = (setup.scratch()?, quorum[id]);
+        let voters = quorum.iter().enumerate().map(|(id, (_, voter))| format!("{id}@{voter}"));
+        let voters = voters.collect::<Vec<_>>().join(",");
         let (dir, properties) = (home.path(), home.path().join("server.properties"));
         // The buffer sizes leave sockets to the kernel's own tuning, as ours are left.
         let settings = format!(
             "process.roles=broker,controller
-             node.id=1
+             node.id={id}
              listeners=PLAINTEXT://{address},CONTROLLER://{controller}
              controller.listener.names=CONTROLLER
-             controller.quorum.voters=1@{controller}
+             controller.quorum.voters={voters}
              log.dirs={data_dir}
              socket.send.buffer.bytes=-1
              socket.receive.buffer.bytes=-1
@@ -82,32 +115,38 @@ impl Kafka {
         let mut format = java.command(dir, &["-XX:TieredStopAtLevel=1"], "kafka.tools.StorageTool");
         format.args(["format", "--cluster-id=YW1waG91ci1iZW5jaG1hcg", "--config"]).arg(properties);
         Process::spawn(&mut format, &setup.cores, dir.join("format.log"))?.finish()?;
-        Self::launch_in(setup, java, profile, home, address)
-    }
-
-    /// `kill -9`, and a launch on the same data as [`STARTING`](Self::STARTING).
-    pub(crate) fn kill_and_launch(self, setup: &Setup, java: &Java) -> Result<Self> {
-        drop(self.process);
-        // The last line for a key is the one that counts.
-        let properties = self.home.path().join("server.properties");
-        fs::write(&properties, fs::read_to_string(&properties)? + Self::STARTING.settings)?;
-        Self::launch_in(setup, java, Self::STARTING, self.home, self.broker.address)
-    }
-
-    fn launch_in(
-        setup: &Setup,
-        java: &Java,
-        profile: &'static Profile,
-        home: TempDir,
-        address: SocketAddr,
-    ) -> Result<Self> {
-        let dir = home.path();
-        let mut command = java.command(dir, profile.jvm, "kafka.Kafka");
-        command.arg(dir.join("server.properties"));
-        let process = Process::spawn(&mut command, setup.broker_core(), dir.join("kafka.log"))?;
+        let process = Self::spawn(java, cores, profile, dir)?;
         let (usage, data_dir) = (process.usage(), dir.join("data"));
         let broker = Broker { address, usage, data_dir, topic_settings: &[] };
         Ok(Self { process, broker, home })
+    }
+
+    /// `kill -9`, and a launch on the same data as [`STARTING`](Self::STARTING).
+    pub(crate) fn kill_and_launch(mut self, setup: &Setup, java: &Java) -> Result<Self> {
+        self.process.kill();
+        // The last line for a key is the one that counts.
+        let properties = self.home.path().join("server.properties");
+        fs::write(&properties, fs::read_to_string(&properties)? + Self::STARTING.settings)?;
+        self.relaunch(java, setup.broker_core(), Self::STARTING)?;
+        Ok(self)
+    }
+
+    /// Launches it again after a kill, with the settings that it had and the JVM of `profile`.
+    pub(super) fn relaunch(
+        &mut self,
+        java: &Java,
+        cores: &[usize],
+        profile: &Profile,
+    ) -> Result<()> {
+        self.process = Self::spawn(java, cores, profile, self.home.path())?;
+        self.broker.usage = self.process.usage();
+        Ok(())
+    }
+
+    fn spawn(java: &Java, cores: &[usize], profile: &Profile, dir: &Path) -> Result<Process> {
+        let mut command = java.command(dir, profile.jvm, "kafka.Kafka");
+        command.arg(dir.join("server.properties"));
+        Process::spawn(&mut command, cores, dir.join("kafka.log"))
     }
 
     /// Lets it run for the time of `work`. Then it is frozen, so that its timers and compilers do

@@ -1,7 +1,9 @@
 //! The programs that are measured, each in a process of its own.
 
 mod amphour;
+mod cluster;
 mod connect;
+mod etcd;
 mod java;
 mod kafka;
 mod process;
@@ -13,6 +15,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub(crate) use self::amphour::Amphour;
+pub(crate) use self::cluster::{Cluster, KafkaCluster, OurCluster, SIZE as CLUSTER_SIZE};
 pub(crate) use self::connect::Connect;
 pub(crate) use self::java::Java;
 pub(crate) use self::kafka::Kafka;

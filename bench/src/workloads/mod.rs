@@ -5,6 +5,7 @@ mod catch_up;
 mod console;
 mod defaults;
 mod embedded;
+mod failover;
 mod fetch;
 mod fixture;
 mod growth;
@@ -13,6 +14,7 @@ mod partitions;
 mod perf_tools;
 mod produce;
 mod recovery;
+mod replicated;
 mod restart;
 mod scaling;
 mod start;
@@ -38,6 +40,8 @@ pub(crate) const WORKLOADS: &[Workload] = &[
     Workload { names: &["amps-latency"], run: bridge::latency::run },
     Workload { names: &["start", "memory"], run: start::run },
     Workload { names: &["recovery"], run: recovery::run },
+    Workload { names: &["replicated", "replicated-durable"], run: replicated::run },
+    Workload { names: &["failover"], run: failover::run },
     Workload { names: &["growth"], run: growth::run },
     Workload { names: &["catch-up"], run: catch_up::run },
     Workload { names: &["scaling"], run: scaling::run },
