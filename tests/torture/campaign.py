@@ -3,6 +3,7 @@
 import threading
 import time
 import traceback
+from collections.abc import Mapping
 from contextlib import suppress
 from random import Random
 
@@ -10,7 +11,7 @@ from harness import wait_until
 from harness.waiting import PATIENCE
 from torture import workloads
 from torture.events import CommitAsked, FaultBegan, FaultEnded, GaveUp, OffsetsSent, Planned, Sent
-from torture.faults import FAULTS
+from torture.faults import Fault
 from torture.history import Recorder
 from torture.system import System
 from torture.workloads import Context, Stage, Workload
@@ -19,8 +20,10 @@ NAME = "campaign"
 
 
 class Campaign:
-    def __init__(self, system: System, recorder: Recorder, seed: int) -> None:
-        self._system, self._recorder, self._seed = system, recorder, seed
+    def __init__(
+        self, system: System, faults: Mapping[str, Fault], recorder: Recorder, seed: int
+    ) -> None:
+        self._system, self._faults, self._recorder, self._seed = system, faults, recorder, seed
         self._chance = Random(seed)
         self._goals: dict[str, list[str]] = {}
         self._threads: dict[Workload, threading.Thread] = {}
@@ -35,12 +38,12 @@ class Campaign:
             except Exception:
                 # What the broker holds may still tell more.
                 self._give_up(NAME)
-                self._restart()
+                self._system.restart()
             self._catch_up()
-            self._restart()
+            self._system.restart()
+            self._system.settle()
             workloads.read_back(context)
-            for node in self._system.nodes:
-                node.stop()
+            self._system.stop()
         except (Exception, KeyboardInterrupt):
             self._give_up(NAME)
         finally:
@@ -48,12 +51,13 @@ class Campaign:
                 node.kill()
 
     def _begin(self) -> Context:
-        self._restart()
-        context = Context(self._system.bootstrap, self._recorder, self._seed)
+        self._system.restart()
+        nodes = len(self._system.nodes)
+        context = Context(self._system.bootstrap, self._recorder, self._seed, nodes)
         for each in workloads.set_up(self._system, context):
             self._goals[each.name] = [goal.__name__ for goal in each.goals]
             self._threads[each] = threading.Thread(target=self._work, args=[each], daemon=True)
-        self._recorder.note(Planned(NAME, self._seed, list(FAULTS), self._goals))
+        self._recorder.note(Planned(NAME, self._seed, list(self._faults), self._goals, nodes))
         for thread in self._threads.values():
             thread.start()
         return context
@@ -71,7 +75,7 @@ class Campaign:
         deadline, rounds = time.monotonic() + seconds, 0
         self._await_progress()
         while not rounds or time.monotonic() < deadline:
-            for fault in self._chance.sample(list(FAULTS), len(FAULTS)):
+            for fault in self._chance.sample(list(self._faults), len(self._faults)):
                 if not rounds or time.monotonic() < deadline:
                     self._strike(fault)
             rounds += 1
@@ -79,7 +83,7 @@ class Campaign:
             print(f"round {rounds}, {max(0, deadline - time.monotonic()):.0f} s left", flush=True)
 
     def _strike(self, fault: str) -> None:
-        chance, node = self._chance, self._chance.choice(self._system.nodes)
+        chance = self._chance
         request, delay = chance.choice([Sent, CommitAsked, OffsetsSent]), chance.uniform(0, 0.004)
 
         # At these rates the broker is mostly idle, so a moment chosen blindly would find it so.
@@ -89,8 +93,9 @@ class Campaign:
 
         time.sleep(chance.choice([0, 1, 2, 3]))
         self._require_life()
-        self._recorder.note(FaultBegan(fault))
-        self._recorder.note(FaultEnded(fault, FAULTS[fault](node, chance, aim)))
+        node, role = self._system.target(fault, chance)
+        self._recorder.note(FaultBegan(fault, f"{node.name}, {role}"))
+        self._recorder.note(FaultEnded(fault, self._faults[fault](node, chance, aim)))
 
     def _await_progress(self) -> None:
         count = self._recorder.count
@@ -106,6 +111,7 @@ class Campaign:
             wait_until(lambda: not stalled(), "progress")
         if goals := stalled():
             raise TimeoutError(f"{PATIENCE:.0f} s without a fault brought none of {goals}")
+        self._system.settle()
 
     def _require_life(self) -> None:
         for node in self._system.nodes:
@@ -121,11 +127,6 @@ class Campaign:
                     thread.join(max(0, deadline - time.monotonic()))
                     if thread.is_alive():
                         self._recorder.note(GaveUp(workload.name, "its client hangs"))
-
-    def _restart(self) -> None:
-        for node in self._system.nodes:
-            node.kill()
-            node.start()
 
     def _give_up(self, by: str) -> None:
         self._recorder.note(GaveUp(by, traceback.format_exc(limit=-2).strip()))

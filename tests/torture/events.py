@@ -25,11 +25,13 @@ class Planned(Event):
     faults: list[str]
     goals: dict[str, list[str]]
     """For each workload, the kinds of event that show it to be making progress."""
+    nodes: int = 1
 
 
 @dataclass
 class FaultBegan(Event):
-    pass
+    target: str = ""
+    """The broker, and why it was chosen."""
 
 
 @dataclass
@@ -143,6 +145,53 @@ class OffsetsAsked(Event):
 class OffsetsSeen(Event):
     offsets: dict[str, int]
     """-1 where the group has none."""
+
+
+# A cluster
+
+
+@dataclass
+class Led(Event):
+    """The first that was heard of this leader in this epoch."""
+
+    partition: str
+    leader: int
+    epoch: int
+
+
+@dataclass
+class Probed(Event):
+    """The records of the last `Sent` go to this node, whether or not it leads their partitions."""
+
+    node: int
+    records: dict[str, str]
+    """Each with its partition."""
+
+
+@dataclass
+class Refused(Event):
+    """Probes that were answered with an error. They may be in the log all the same."""
+
+    records: dict[str, int]
+    """Each with its error code."""
+
+
+@dataclass
+class Settled(Event):
+    """What the cluster came to when it was left alone, in the view of the node `by`."""
+
+    in_sync: dict[str, list[int]]
+
+
+@dataclass
+class Held(Event):
+    """What the files of the node `by` have of a partition, after the last stop."""
+
+    partition: str
+    checksums: list[tuple[int, int]]
+    """The offset and the checksum of each batch, or in a compacted partition of each record."""
+    removable: list[int]
+    """The offsets among those that compaction may have removed from another replica."""
 
 
 def topic_of(partition: str) -> str:

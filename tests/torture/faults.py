@@ -60,7 +60,7 @@ def full_disk(node: Node, chance: Random, aim: Aim) -> str | None:
     node.fill_disk(room)
     try:
         # Compaction frees room, so it is taken again and again.
-        bite = _hold(node, seconds, ["disk is full", "No space left"], lambda: node.fill_disk(room))
+        bite = hold(node, seconds, ["disk is full", "No space left"], lambda: node.fill_disk(room))
         if restart:
             node.kill()
             node.start()
@@ -77,7 +77,7 @@ def no_descriptors(node: Node, chance: Random, aim: Aim) -> str | None:
     aim()
     usual = node.limit_descriptors(int(node.descriptors() * share))
     try:
-        return _hold(node, seconds, ["Too many open files"], lambda: None)
+        return hold(node, seconds, ["Too many open files"], lambda: None)
     finally:
         node.limit_descriptors(usual)
 
@@ -98,7 +98,7 @@ def _cut_off(node: Node, aim: Aim, end: Callable[[], None]) -> str | None:
     return f"{connections} connections were cut" if connections else None
 
 
-def _hold(node: Node, seconds: float, signs: list[str], keep_up: Callable[[], None]) -> str | None:
+def hold(node: Node, seconds: float, signs: list[str], keep_up: Callable[[], None]) -> str | None:
     """Waits, and gives the first line that the broker logged with one of the signs."""
     bite, end = None, time.monotonic() + seconds
     while time.monotonic() < end + (0 if bite else OVERTIME):

@@ -1,17 +1,19 @@
-"""The system under test: one broker on a disk of its own, and the AMPS that feeds it."""
+"""The system under test: brokers, each on a disk of its own, and the AMPS that feeds them."""
 
 import os
-import random
 import resource
 import shutil
 import signal
 import socket
 import subprocess
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from random import Random
 
 from harness import Amphour, Broker, Processes
 from harness.disk import fill, small_disk
+from harness.paths import amphour_binary
 from harness.rest import Rest
 from torture.events import BrokerEnded
 from torture.history import Recorder
@@ -46,12 +48,19 @@ class Node:
     """A broker, and what can be done to it. The end of each of its processes is noted."""
 
     def __init__(
-        self, name: str, amphour: Amphour, recorder: Recorder, seed: int, mebibytes: int
+        self,
+        name: str,
+        amphour: Amphour,
+        recorder: Recorder,
+        seed: int,
+        seconds: float,
+        args: Sequence[str] = (),
     ) -> None:
         self.name = name
         self._recorder = recorder
-        self._chance = random.Random(f"{seed} {name}")
-        self._disk = small_disk(amphour.processes, mebibytes)
+        self._chance = Random(f"{seed} {name}")
+        self._args = args
+        self._disk = small_disk(amphour.processes, mebibytes=64 + int(seconds / 5))
         self._broker = Broker(amphour, [], self._disk / "data", None)
         self._running = False
         self._log_read = 0
@@ -64,16 +73,27 @@ class Node:
     def http(self) -> str:
         return self._broker.http
 
+    @property
+    def port(self) -> int:
+        return self._broker.port
+
+    @property
+    def data_dir(self) -> Path:
+        return self._broker.data_dir
+
     def launch(self) -> None:
         """Starts it, under either durability: both promise the same short of a power cut."""
         sets = [f"--set={key}={value}" for key, value in SETTINGS.items()]
         durability = self._chance.choice(["disk", "os"])
-        self._broker.args = ["--exit-with-parent", f"--durability={durability}", *sets]
+        self._broker.args = ["--exit-with-parent", f"--durability={durability}", *sets, *self._args]
         self._broker.launch()
         self._running, self._log_read = True, 0
 
     def start(self) -> None:
         self.launch()
+        self.wait_until_ready()
+
+    def wait_until_ready(self) -> None:
         self._broker.wait_until_ready()
 
     def kill(self) -> None:
@@ -149,15 +169,16 @@ class Node:
             subprocess.run(["cp", "-a", self._broker.data_dir, directory / self.name], check=True)
 
 
-class System:
-    def __init__(self, processes: Processes, recorder: Recorder, seed: int, seconds: float) -> None:
-        amphour = Amphour(processes)
+class System(ABC):
+    nodes: Sequence[Node]
+
+    def __init__(self, processes: Processes) -> None:
         # A copy, so that a build during the run does not change what is restarted.
-        amphour.binary = Path(shutil.copy(amphour.binary, processes.new_directory("bin")))
+        self._binary = Path(shutil.copy(amphour_binary(), processes.new_directory("bin")))
         config = processes.directory / "amps.toml"
         config.write_text(AMPS_CONFIG)
-        self.amps = amphour.amps_sim(f"--config={config}")
-        self.nodes = [Node("broker", amphour, recorder, seed, mebibytes=64 + int(seconds / 5))]
+        amphour = Amphour(processes, self._binary)
+        self.amps = amphour.amps_sim(f"--config={config}", "--exit-with-parent")
 
     @property
     def bootstrap(self) -> str:
@@ -165,3 +186,36 @@ class System:
 
     def add_connector(self, name: str, config: Mapping[str, object]) -> None:
         Rest(self.nodes[0].http).create(name, config)
+
+    def restart(self) -> None:
+        """Kills all the brokers before it starts any."""
+        for step in (Node.kill, Node.launch, Node.wait_until_ready):
+            for node in self.nodes:
+                step(node)
+
+    @abstractmethod
+    def target(self, fault: str, chance: Random) -> tuple[Node, str]:
+        """The broker to strike, and what it is."""
+
+    @abstractmethod
+    def settle(self) -> None:
+        """Waits until the brokers have got over the faults so far."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """The clean end of a run."""
+
+
+class LoneBroker(System):
+    def __init__(self, processes: Processes, recorder: Recorder, seed: int, seconds: float) -> None:
+        super().__init__(processes)
+        self.nodes = [Node("broker", Amphour(processes, self._binary), recorder, seed, seconds)]
+
+    def target(self, fault: str, chance: Random) -> tuple[Node, str]:
+        return chance.choice(self.nodes), "the only broker"
+
+    def settle(self) -> None:
+        self.nodes[0].wait_until_ready()
+
+    def stop(self) -> None:
+        self.nodes[0].stop()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from torture.checker import offsets, readers, records, run
+from torture.checker import leaders, offsets, readers, records, replicas, run
 from torture.checker.facts import Anomaly, Facts, Kind
 from torture.events import Event
 
@@ -37,7 +37,12 @@ def check(history: Iterable[Event]) -> Verdict:
     """Goes through `history` several times."""
     facts = Facts(history)
     verdict = Verdict(facts.summary())
-    for each in CHECKS + (CHECKS_OF_THE_LOG if facts.last_reader else []):
+    checks = CHECKS + (CHECKS_OF_THE_LOG if facts.last_reader else [])
+    if facts.nodes > 1:
+        succession = leaders.Succession(history)
+        verdict.summary.append(succession.summary())
+        checks += [succession.check, replicas.check_in_sync, replicas.check_files]
+    for each in checks:
         for anomaly in each(history, facts):
             verdict.add(anomaly)
     return verdict

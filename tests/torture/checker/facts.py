@@ -19,6 +19,10 @@ class Kind(StrEnum):
     NEVER_SENT = "never sent"
     SKIPPED = "skipped"
     OFFSET_WENT_BACK = "group offset went back"
+    DEPOSED_ACK = "acknowledged by a deposed leader"
+    TWO_LEADERS = "two leaders"
+    DIVERGED = "replicas differ"
+    OUT_OF_SYNC = "out of sync"
     NO_PROGRESS = "no progress"
     NEVER_BIT = "fault never bit"
     CRASHED = "crashed"
@@ -51,6 +55,8 @@ class Facts:
         self.struck: Counter[str] = Counter()
         self.bit: Counter[str] = Counter()
         self.last_reader: str | None = None
+        self.nodes = 1
+        self.probes: set[str] = set()
         for event in history:
             self._learn(event)
 
@@ -81,6 +87,10 @@ class Facts:
             case events.FaultEnded():
                 self.struck[event.by] += 1
                 self.bit[event.by] += event.bite is not None
+            case events.Planned():
+                self.nodes = event.nodes
+            case events.Probed():
+                self.probes.update(map(intern, event.records))
             case events.ReadBack():
                 self.last_reader = event.by
 
@@ -88,11 +98,14 @@ class Facts:
         return transaction in self.commit_asked and transaction not in self.aborted
 
     def summary(self) -> list[str]:
+        # Most probes go to a follower, which refuses them.
+        refused = self.probes - self.acked
         unknown = sum(not o.transaction and r not in self.acked for r, o in self.sent.items())
         possible = sum(map(self.may_have_committed, self.transactions))
         faults = (f"{name} {self.bit[name]}/{count}" for name, count in sorted(self.struck.items()))
         return [
-            f"records: {len(self.sent)} sent, {unknown} with an unknown outcome, "
+            f"records: {len(self.sent) - len(refused)} sent, "
+            f"{unknown - len(refused)} with an unknown outcome, "
             f"{sum(map(len, self.log.values()))} read back",
             f"transactions: {len(self.committed)} committed, "
             f"{len(self.transactions) - possible} aborted, "

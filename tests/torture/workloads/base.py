@@ -4,10 +4,14 @@ import random
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, ClassVar
 
+from confluent_kafka import KafkaException
+
+from harness import end_offsets, wait_until
 from torture.events import Event
 from torture.history import Recorder
 
@@ -19,6 +23,7 @@ class Context:
     bootstrap: str
     recorder: Recorder
     seed: int
+    nodes: int = 1
 
 
 class Stage(IntEnum):
@@ -65,6 +70,17 @@ class Workload(ABC):
             "metadata.recovery.strategy": "none",
             "log_level": 4,
         }
+
+
+def high_watermarks(bootstrap: str, topic: str) -> list[int]:
+    """Asks until it is told, since leaders may move even when no fault strikes."""
+
+    def ask() -> list[int]:
+        with suppress(KafkaException):
+            return end_offsets(bootstrap, topic)
+        return []
+
+    return wait_until(ask, f"the end offsets of {topic}")
 
 
 def value_of(record: str) -> bytes:

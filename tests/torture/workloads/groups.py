@@ -8,11 +8,10 @@ from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
 
-from harness import end_offsets
 from harness.clients import committed_offsets
 from harness.waiting import PATIENCE
 from torture import events
-from torture.workloads.base import Context, Stage, Workload, name_of
+from torture.workloads.base import Context, Stage, Workload, high_watermarks, name_of
 from torture.workloads.producing import TransactionalSender, insist
 from torture.workloads.readers import CONSUMING, note_reads, partition_of
 
@@ -63,7 +62,7 @@ class Member(Workload):
             self.leave()
 
     def finish(self) -> None:
-        ends, deadline = end_offsets(self.bootstrap, self._topic), time.monotonic() + PATIENCE
+        ends, deadline = high_watermarks(self.bootstrap, self._topic), time.monotonic() + PATIENCE
         before = None
         while (stored := committed_offsets(self.bootstrap, self._group, self._topic)) != ends:
             if stored != before:

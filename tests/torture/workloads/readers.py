@@ -7,10 +7,9 @@ from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
-from harness import end_offsets
 from harness.waiting import PATIENCE
 from torture.events import ClientError, Read, Subscribed
-from torture.workloads.base import PARTITIONS, Context, Stage, Workload, name_of
+from torture.workloads.base import PARTITIONS, Context, Stage, Workload, high_watermarks, name_of
 
 CONSUMING = {
     "enable.auto.commit": False,
@@ -72,7 +71,7 @@ class Tail(Workload):
         ends = {
             f"{topic}-{partition}": end
             for topic in self._topics
-            for partition, end in enumerate(end_offsets(self.bootstrap, topic))
+            for partition, end in enumerate(high_watermarks(self.bootstrap, topic))
         }
         deadline = time.monotonic() + PATIENCE
         while behind := {p: end for p, end in ends.items() if self._reached.get(p, 0) < end}:
