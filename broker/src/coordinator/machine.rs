@@ -33,6 +33,9 @@ pub(crate) trait Machine: Send + Sized + 'static {
     /// A machine that has seen no record.
     fn new(settings: &Settings) -> Self;
 
+    /// A record that changes nothing: the tombstone of a key that cannot have a value.
+    fn blank() -> Self::Record;
+
     /// The record's key and value.
     fn encode(record: &Self::Record) -> Result<(Bytes, Option<Bytes>), EncodeError>;
 

@@ -1,56 +1,63 @@
 //! The shell that the group and transaction coordinators share.
 //!
 //! A coordinator is a [`Machine`], with one instance for each partition of a compacted internal
-//! topic. The shell owns the clock and the disk. It creates the topic and loads a [`Shard`] when
-//! they are first needed, and a request waits for that rather than being told to try again.
+//! topic, on the node that leads that partition. The shell owns the clock and the disk. It creates
+//! the topic when that is first needed. A lone node loads a [`Shard`] then too, and a node of a
+//! cluster when it comes to lead. A request waits for that rather than being told to try again.
 
 mod batches;
 mod machine;
+mod post;
 mod shard;
+mod succession;
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use kafka_proto::ErrorCode;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::machine::{Machine, Now, Step};
+use self::post::Post;
 pub(crate) use self::shard::Shard;
-use crate::status::PATIENCE;
-use crate::{Broker, Config, NewTopic, Topic, blocking};
+use crate::{Broker, Config, NewTopic, Partition, Topic, status};
 
-/// How long a shard that could not be loaded is left alone.
-const RELOAD_BACKOFF: Duration = Duration::from_millis(500);
+/// How long a request waits for a new leader to have all its records committed.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The shards of one coordinator.
-pub(crate) struct Coordinator<M: Machine>(Arc<Shared<M>>);
-
-struct Shared<M: Machine> {
-    /// A slot is locked while its shard loads, which is what makes other requests wait.
-    slots: Mutex<HashMap<i32, Arc<tokio::sync::Mutex<Slot<M>>>>>,
+pub(crate) struct Coordinator<M: Machine> {
+    /// By partition.
+    posts: Mutex<HashMap<i32, Arc<Post<M>>>>,
     /// Since when clients could have called.
     opened: Mutex<Instant>,
     stopping: CancellationToken,
 }
 
-enum Slot<M: Machine> {
-    Untouched,
-    Loaded(Shard<M>),
-    Unloadable { reason: String, retry_at: tokio::time::Instant },
+impl Broker {
+    /// Clients can call from now on. Their silence so far was no fault of theirs.
+    pub(crate) fn start_coordinators(self: &Arc<Self>) {
+        *self.groups.opened.lock() = self.config.clock.monotonic();
+        let Some(cluster) = self.cluster() else { return };
+        let (broker, shared) = (Arc::clone(self), Arc::clone(cluster));
+        cluster.spawn(async move {
+            tokio::join!(
+                broker.groups.follow_leaders(&broker, &shared),
+                broker.groups.doubt_while_cut_off(&broker, &shared),
+                broker.transactions.coordinator.follow_leaders(&broker, &shared),
+            );
+        });
+    }
 }
 
 impl<M: Machine> Coordinator<M> {
     pub(crate) fn new(config: &Config) -> Self {
         let (opened, stopping) = (Mutex::new(config.clock.monotonic()), CancellationToken::new());
-        Self(Arc::new(Shared { slots: Mutex::default(), opened, stopping }))
-    }
-
-    /// Clients can call from now on. Their silence so far was no fault of theirs.
-    pub(crate) fn open_to_clients(&self, now: Instant) {
-        *self.0.opened.lock() = now;
+        Self { posts: Mutex::default(), opened, stopping }
     }
 
     /// The shard that has `key`.
@@ -71,30 +78,23 @@ impl<M: Machine> Coordinator<M> {
         Ok(place(key, topic::<M>(broker).await?.partitions().len() as i32))
     }
 
-    /// Every shard that may hold anything. It creates nothing.
-    pub(crate) async fn shards(&self, broker: &Arc<Broker>) -> Vec<Result<Shard<M>, ErrorCode>> {
-        let mut shards = Vec::new();
-        let Some(topic) = broker.topic(M::TOPIC) else { return shards };
-        for (partition, index) in topic.partitions().iter().zip(0..) {
-            let is_empty = partition.offsets().is_ok_and(|offsets| offsets.is_empty());
-            if !is_empty || self.0.slots.lock().contains_key(&index) {
-                shards.push(self.shard(broker, index).await);
-            }
-        }
-        shards
+    /// The node that leads that partition, as this one last heard.
+    pub(crate) async fn node_for(&self, broker: &Arc<Broker>, key: &str) -> Result<i32, ErrorCode> {
+        let topic = topic::<M>(broker).await?;
+        let partition = topic.any_partition(place(key, topic.partitions().len() as i32))?;
+        partition.placement().leader.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)
     }
 
-    /// The shards that are in memory. It passes over one whose loading drags on.
-    pub(crate) async fn loaded(&self) -> Vec<Shard<M>> {
-        let slots: Vec<_> = self.0.slots.lock().values().cloned().collect();
-        let (mut shards, deadline) = (Vec::new(), tokio::time::Instant::now() + PATIENCE);
-        for slot in slots {
-            let slot = tokio::time::timeout_at(deadline, slot.lock()).await;
-            if let Ok(Slot::Loaded(shard)) = slot.as_deref() {
-                shards.push(shard.clone());
-            }
-        }
-        shards
+    /// Every shard of this node that may hold anything. It creates nothing.
+    pub(crate) async fn shards(&self, broker: &Arc<Broker>) -> Vec<Result<Shard<M>, ErrorCode>> {
+        join_all(self.in_use(broker).into_iter().map(|index| self.shard(broker, index))).await
+    }
+
+    /// The same, but for those that cannot be loaded or whose loading drags on.
+    pub(crate) async fn loaded(&self, broker: &Arc<Broker>) -> Vec<Shard<M>> {
+        let load = |index| tokio::time::timeout(status::PATIENCE, self.shard(broker, index));
+        let shards = join_all(self.in_use(broker).into_iter().map(load)).await;
+        shards.into_iter().flatten().flatten().collect()
     }
 
     /// The shard of one partition of the topic.
@@ -103,53 +103,54 @@ impl<M: Machine> Coordinator<M> {
         broker: &Arc<Broker>,
         index: i32,
     ) -> Result<Shard<M>, ErrorCode> {
-        let partition = broker.topics.by_name(M::TOPIC)?.partition(index)?.clone();
-        let untouched = || Arc::new(tokio::sync::Mutex::new(Slot::Untouched));
-        let slot = Arc::clone(self.0.slots.lock().entry(index).or_insert_with(untouched));
-        let mut slot = slot.lock().await;
-        let unattended = match &*slot {
-            _ if self.0.stopping.is_cancelled() => return Err(ErrorCode::NOT_COORDINATOR),
-            Slot::Untouched => broker.config.clock.monotonic() - *self.0.opened.lock(),
-            Slot::Loaded(shard) if shard.is_alive() => return Ok(shard.clone()),
-            Slot::Loaded(failed) => {
-                // What it had queued may yet reach the log, and the replay must see that.
-                failed.drained().await;
-                Duration::ZERO
-            }
-            Slot::Unloadable { retry_at, .. } if tokio::time::Instant::now() < *retry_at => {
-                return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
-            }
-            Slot::Unloadable { .. } => Duration::ZERO,
-        };
-
-        let (mut machine, source) = (M::new(&broker.config.settings), partition.clone());
-        match blocking(move || batches::replay(&source, &mut machine).map(|()| machine)).await {
-            Ok(mut machine) => {
-                machine.configure(broker);
-                let shard = Shard::start(broker, self, partition, index, machine, unattended);
-                *slot = Slot::Loaded(shard.clone());
-                Ok(shard)
-            }
-            Err(reason) => {
-                if !matches!(&*slot, Slot::Unloadable { reason: said, .. } if *said == reason) {
-                    tracing::error!("cannot load {}-{index}: {reason}", M::TOPIC);
-                }
-                let retry_at = tokio::time::Instant::now() + RELOAD_BACKOFF;
-                *slot = Slot::Unloadable { reason, retry_at };
-                Err(ErrorCode::COORDINATOR_NOT_AVAILABLE)
-            }
-        }
+        let topic = broker.topics.by_name(M::TOPIC)?;
+        let partition = topic.any_partition(index)?;
+        succession::await_leading(broker, partition).await;
+        self.post(broker, index, partition).ok_or(ErrorCode::NOT_COORDINATOR)?.shard().await
     }
 
     /// Ends the timers and turns every request away.
     pub(crate) fn stop(&self) {
-        self.0.stopping.cancel();
+        self.stopping.cancel();
+    }
+
+    fn in_use(&self, broker: &Broker) -> Vec<i32> {
+        let (topic, posts) = (broker.topic(M::TOPIC), self.posts.lock());
+        let partitions = topic.iter().flat_map(|topic| topic.partitions()).zip(0..);
+        let is_in_use = |(partition, index): &(&Partition, i32)| match broker.cluster() {
+            Some(_) => succession::is_ours(broker, partition),
+            None => posts.contains_key(index) || !partition.offsets().is_ok_and(|it| it.is_empty()),
+        };
+        partitions.filter(is_in_use).map(|(_, index)| index).collect()
+    }
+
+    /// Gives up a post whose epoch is over, and takes one up if this node leads the partition.
+    fn post(
+        &self,
+        broker: &Arc<Broker>,
+        index: i32,
+        partition: &Partition,
+    ) -> Option<Arc<Post<M>>> {
+        let mut posts = self.posts.lock();
+        if let Some(post) = posts.get(&index).filter(|post| post.is_held()) {
+            return Some(Arc::clone(post));
+        }
+        if let Some(lost) = posts.remove(&index) {
+            lost.ended.cancel();
+        }
+        let leader_epoch = partition.epoch_led().filter(|_| !self.stopping.is_cancelled())?;
+        // In a cluster, they may have been calling another node.
+        let opened = broker.cluster().is_none().then(|| *self.opened.lock());
+        let led = (index, partition.clone(), leader_epoch);
+        let post = Post::take_up(broker, led, opened, self.stopping.child_token());
+        posts.insert(index, Arc::clone(&post));
+        Some(post)
     }
 }
 
-impl<M: Machine> Drop for Shared<M> {
+impl<M: Machine> Drop for Coordinator<M> {
     fn drop(&mut self) {
-        self.stopping.cancel();
+        self.stop();
     }
 }
 
@@ -163,16 +164,24 @@ async fn topic<M: Machine>(broker: &Arc<Broker>) -> Result<Arc<Topic>, ErrorCode
     if let Some(topic) = broker.topic(M::TOPIC) {
         return Ok(topic);
     }
+    if broker.cluster().is_some_and(|cluster| !cluster.is_in_touch()) {
+        return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+    }
     let (partitions, mut settings) = M::layout(&broker.config.settings);
     settings.insert("cleanup.policy".into(), "compact".into());
     let new = NewTopic { partitions: Some(partitions), settings, ..NewTopic::new(M::TOPIC) };
-    broker.create_topic(new).await.or_else(|refusal| {
-        // Another request may have been quicker.
-        broker.topic(M::TOPIC).ok_or_else(|| {
-            tracing::warn!("cannot create {}: {refusal}", M::TOPIC);
-            ErrorCode::COORDINATOR_NOT_AVAILABLE
-        })
-    })
+    match broker.create_topic(new).await {
+        Ok(topic) => Ok(topic),
+        Err(refusal) => {
+            // Another request may have been quicker.
+            let topic = broker.topic(M::TOPIC).ok_or_else(|| {
+                tracing::warn!("cannot create {}: {refusal}", M::TOPIC);
+                ErrorCode::COORDINATOR_NOT_AVAILABLE
+            })?;
+            broker.first_leaders(&topic).await;
+            Ok(topic)
+        }
+    }
 }
 
 /// Where Kafka puts a key: by Java's hash of the string, which is over its UTF-16 code units.

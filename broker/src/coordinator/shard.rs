@@ -4,37 +4,44 @@
 //! the lock is released. So the log has them in the order in which they were applied, and the next
 //! operation need not wait for the disk: those that arrive during one sync share the next. A task
 //! follows behind, and lets each answer go once all that it could have seen is committed.
+//!
+//! A node that has been replaced, and has not heard, still has its shard. It can commit nothing, so
+//! an answer that comes with a record is never out of date, and any other may be.
 
 use std::error::Error;
+use std::fmt::Display;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use kafka_proto::ErrorCode;
-use kafka_proto::record::{Marker, Producer};
+use kafka_proto::record::Producer;
 use log_store::ValidBatch;
 use parking_lot::Mutex;
 use platform::Clock;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::{Coordinator, Machine, Now, RELOAD_BACKOFF, Step, batches};
+use super::{Machine, Now, Post, Step, batches};
 use crate::{Appender, Broker, Partition, Pending};
 
-/// A loaded machine. Clones share it. Once an append has failed it answers NOT_COORDINATOR for
-/// ever, and the [`Coordinator`] has or will have its successor.
+/// A loaded machine. Clones share it. Once an append has failed, or its leader epoch is over, it
+/// answers NOT_COORDINATOR for ever.
 pub(crate) struct Shard<M: Machine>(Arc<Shared<M>>);
 
 struct Shared<M: Machine> {
     index: i32,
     partition: Partition,
+    leader_epoch: i32,
+    /// How long a record may wait for the replicas. A lone node has none.
+    commit_time: Option<Duration>,
     broker: Weak<Broker>,
     clock: Arc<dyn Clock>,
     live: Mutex<Option<Box<Live<M>>>>,
     /// The machine's next timeout has come closer.
     alarm_moved: Notify,
-    drained: CancellationToken,
+    ended: CancellationToken,
 }
 
 struct Live<M: Machine> {
@@ -63,45 +70,41 @@ enum Settles<M: Machine> {
 impl<M: Machine> Shard<M> {
     pub(super) fn start(
         broker: &Arc<Broker>,
-        owner: &Coordinator<M>,
-        partition: Partition,
-        index: i32,
+        post: &Post<M>,
         machine: M,
         unattended: Duration,
     ) -> Self {
         let (unsettled, queue) = mpsc::unbounded_channel();
         let live = Live {
             machine,
-            appender: partition.appender(),
-            split_bytes: batches::split_bytes(&partition),
+            appender: post.partition.appender_in(post.leader_epoch),
+            split_bytes: batches::split_bytes(&post.partition),
             unsettled,
             unsettled_count: 0,
             alarm: None,
         };
         let shard = Self(Arc::new(Shared {
-            index,
-            partition,
+            index: post.index,
+            partition: post.partition.clone(),
+            leader_epoch: post.leader_epoch,
+            commit_time: broker.cluster().map(|_| broker.config.settings.commit_time()),
             broker: Arc::downgrade(broker),
             clock: Arc::clone(&broker.config.clock),
             live: Mutex::new(Some(Box::new(live))),
             alarm_moved: Notify::new(),
-            drained: CancellationToken::new(),
+            ended: post.ended.child_token(),
         }));
         drop(shard.run(|machine, step| machine.resume(unattended, step)));
 
-        let (this, stopping) = (shard.clone(), owner.0.stopping.clone());
-        let owner = Arc::downgrade(&owner.0);
+        let this = shard.clone();
         crate::threads::spawn(async move {
-            let _however_it_ends = this.0.drained.drop_guard_ref();
-            let work = async {
-                tokio::select! {
-                    () = this.settle(queue) => {}
-                    () = this.keep_time() => {}
-                }
-                this.0.drained.cancel();
-                this.reload(&owner).await;
-            };
-            stopping.run_until_cancelled(work).await;
+            let _however_it_ends = this.0.ended.drop_guard_ref();
+            tokio::select! {
+                () = this.0.ended.cancelled() => {}
+                () = this.settle(queue) => {}
+                () = this.keep_time() => {}
+            }
+            // The requests that the machine has parked go with it.
             this.0.live.lock().take();
         });
         shard
@@ -114,24 +117,67 @@ impl<M: Machine> Shard<M> {
 
     /// The epoch of this node's leadership of the partition, and so of this coordinator.
     pub(crate) fn leader_epoch(&self) -> i32 {
-        self.0.partition.leader_epoch()
+        self.0.leader_epoch
+    }
+
+    pub(crate) fn partition(&self) -> &Partition {
+        &self.0.partition
     }
 
     /// Runs an operation at once, after whatever timeouts are due. Its result comes when its
     /// records, and all that were written before them, are committed.
     pub(crate) fn run<T>(&self, operation: impl FnOnce(&mut M, &mut Step<M>) -> T) -> Settling<T> {
-        self.run_in(None, operation)
+        self.step(None, operation)
     }
 
-    /// Like [`run`](Self::run), but the records are part of a transaction if there is one.
+    /// Like [`run`](Self::run), but no other node had taken over when the operation ran. In a
+    /// cluster it takes a record to show that, so one is written if the operation has none.
+    pub(crate) fn run_surely<T>(
+        &self,
+        operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
+    ) -> Settling<T> {
+        self.step_surely(None, operation)
+    }
+
+    /// Like [`run_surely`](Self::run_surely), but the records are part of a transaction.
     pub(crate) fn run_in<T>(
+        &self,
+        transaction: Producer,
+        operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
+    ) -> Settling<T> {
+        self.step_surely(Some(transaction), operation)
+    }
+
+    fn step_surely<T>(
+        &self,
+        transaction: Option<Producer>,
+        operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
+    ) -> Settling<T> {
+        let has_rivals = self.0.commit_time.is_some();
+        // The append would be refused, and cost the machine. As it is, members keep their sessions.
+        if has_rivals && self.0.partition.takes_records() && !self.0.partition.can_commit() {
+            return Settling::refused(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        }
+        self.step(transaction, |machine, step| {
+            let result = operation(machine, step);
+            if has_rivals && step.records.is_empty() {
+                step.transaction = None;
+                step.records.push(M::encode(&M::blank()));
+            }
+            result
+        })
+    }
+
+    fn step<T>(
         &self,
         transaction: Option<Producer>,
         operation: impl FnOnce(&mut M, &mut Step<M>) -> T,
     ) -> Settling<T> {
         let mut guard = self.0.live.lock();
         // It goes back only if all is well: after a panic, too, it has state that the log lacks.
-        let Some(mut live) = guard.take() else { return Settling::failed() };
+        let Some(mut live) = guard.take() else {
+            return Settling::refused(ErrorCode::NOT_COORDINATOR);
+        };
         let now = Now::of(&*self.0.clock);
         let stepped = live.catch_up(now).and_then(|()| {
             let mut step = Step { transaction, ..Step::new(now) };
@@ -142,8 +188,8 @@ impl<M: Machine> Shard<M> {
         let (result, settles) = match stepped {
             Ok(stepped) => stepped,
             Err(error) => {
-                self.announce_reload(&*error);
-                return Settling::failed();
+                self.announce_reload(&error);
+                return Settling::refused(ErrorCode::NOT_COORDINATOR);
             }
         };
         let alarm = live.machine.poll_timeout();
@@ -160,19 +206,7 @@ impl<M: Machine> Shard<M> {
             }
             Settles::Later(done) => Some(done),
         };
-        Settling { result: Some(result), done }
-    }
-
-    /// Ends `producer`'s transaction in this partition, and then in the machine. In that order a
-    /// stale marker, which only the log can tell, does not cost a reload.
-    pub(crate) async fn write_marker(
-        &self,
-        producer: Producer,
-        marker: Marker,
-    ) -> Result<(), ErrorCode> {
-        let batch = ValidBatch::marker(marker, producer, self.0.clock.wall_ms());
-        self.0.partition.append(batch).await.map_err(|refusal| refusal.code())?;
-        self.run(|machine, _| machine.apply_marker(producer.id, marker.outcome)).await
+        Settling { result: Some(Ok(result)), done }
     }
 
     /// Looks at the machine at once, though some of what it holds may not be committed yet.
@@ -184,9 +218,9 @@ impl<M: Machine> Shard<M> {
         self.0.live.lock().is_some()
     }
 
-    /// Waits until a shard that has failed has nothing left on its way to the log.
-    pub(super) async fn drained(&self) {
-        self.0.drained.cancelled().await;
+    /// Waits until it answers no more. On a lone node it then has nothing on its way to the log.
+    pub(crate) async fn ended(&self) {
+        self.0.ended.cancelled().await;
     }
 
     fn perform(&self, effects: Vec<M::Effect>) {
@@ -197,16 +231,28 @@ impl<M: Machine> Shard<M> {
         }
     }
 
-    fn announce_reload(&self, cause: &dyn Error) {
-        tracing::warn!("{}-{} will be loaded again: {cause}", M::TOPIC, self.0.index);
+    fn announce_reload(&self, cause: &dyn Display) {
+        // Losing the lead is no failure.
+        if self.0.partition.takes_records() {
+            tracing::warn!("{}-{} will be loaded again: {cause}", M::TOPIC, self.0.index);
+        }
     }
 
-    /// Ends when the shard has failed and every append has had its answer.
+    /// Ends when the shard has failed and every append has had its answer, or one is overdue.
     async fn settle(&self, mut queue: mpsc::UnboundedReceiver<Unsettled<M>>) {
         let mut has_hole = false;
         while let Some(step) = queue.recv().await {
             for append in step.appends {
-                if let Err(refusal) = append.await {
+                let outcome = match self.0.commit_time {
+                    Some(limit) => tokio::time::timeout(limit, append).await,
+                    None => Ok(append.await),
+                };
+                let Ok(outcome) = outcome else {
+                    let cause =
+                        "a replica in sync has not fetched within offsets.commit.timeout.ms";
+                    return self.announce_reload(&cause);
+                };
+                if let Err(refusal) = outcome {
                     has_hole = true;
                     // The machine has state that the log lacks. Dropping it closes the queue.
                     if self.0.live.lock().take().is_some() {
@@ -239,22 +285,6 @@ impl<M: Machine> Shard<M> {
             }
         }
     }
-
-    /// A machine may have work that no request will come to prompt, such as a transaction to end.
-    async fn reload(&self, owner: &Weak<super::Shared<M>>) {
-        loop {
-            tokio::time::sleep(RELOAD_BACKOFF).await;
-            let Some((owner, broker)) = owner.upgrade().zip(self.0.broker.upgrade()) else {
-                return;
-            };
-            // Boxed, because loading starts the task that this runs on.
-            let (owner, index) = (Coordinator(owner), self.0.index);
-            let load: Loading<'_, M> = Box::pin(owner.shard(&broker, index));
-            if !matches!(load.await, Err(ErrorCode::COORDINATOR_NOT_AVAILABLE)) {
-                return;
-            }
-        }
-    }
 }
 
 /// Sleeps by a clock that may jump, or stand still. It may wake early.
@@ -271,8 +301,6 @@ async fn sleep_until(clock: &dyn Clock, alarm: Instant) {
     })
     .await;
 }
-
-type Loading<'a, M> = Pin<Box<dyn Future<Output = Result<Shard<M>, ErrorCode>> + Send + 'a>>;
 
 impl<M: Machine> Clone for Shard<M> {
     fn clone(&self) -> Self {
@@ -315,13 +343,13 @@ impl<M: Machine> Live<M> {
 
 /// A step's result, held back until the step is committed. The step goes on if this is dropped.
 pub(crate) struct Settling<T> {
-    result: Option<T>,
+    result: Option<Result<T, ErrorCode>>,
     done: Option<oneshot::Receiver<()>>,
 }
 
 impl<T> Settling<T> {
-    fn failed() -> Self {
-        Self { result: None, done: None }
+    fn refused(code: ErrorCode) -> Self {
+        Self { result: Some(Err(code)), done: None }
     }
 }
 
@@ -337,6 +365,6 @@ impl<T> Future for Settling<T> {
         {
             self.result = None;
         }
-        Poll::Ready(self.result.take().ok_or(ErrorCode::NOT_COORDINATOR))
+        Poll::Ready(self.result.take().unwrap_or(Err(ErrorCode::NOT_COORDINATOR)))
     }
 }

@@ -155,6 +155,10 @@ impl Machine for Groups {
         }
     }
 
+    fn blank() -> Record {
+        Record { group: Str::default(), change: Change::Offset((Str::default(), -1), None) }
+    }
+
     fn encode(record: &Record) -> Result<(Bytes, Option<Bytes>), EncodeError> {
         record.encode()
     }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use kafka_proto::record::{Marker, Producer};
 use kafka_proto::{ErrorCode, TopicId};
 use log_store::ConfigError;
 
@@ -18,6 +17,15 @@ impl Broker {
         operation: impl FnOnce(&mut Groups, &mut Step<Groups>) -> T,
     ) -> Result<T, ErrorCode> {
         self.groups.shard_for(self, group_id).await?.run(operation).await
+    }
+
+    /// Like [`in_group`](Self::in_group), for what must not rest on a state that is out of date.
+    pub(crate) async fn surely_in_group<T>(
+        self: &Arc<Self>,
+        group_id: &str,
+        operation: impl FnOnce(&mut Groups, &mut Step<Groups>) -> T,
+    ) -> Result<T, ErrorCode> {
+        self.groups.shard_for(self, group_id).await?.run_surely(operation).await
     }
 
     /// A consumer group's own settings, over the broker's.
@@ -36,16 +44,6 @@ impl Broker {
         group_id: &str,
     ) -> Result<i32, ErrorCode> {
         self.groups.partition_for(self, group_id).await
-    }
-
-    /// Ends a transaction in a partition of `__consumer_offsets`. A repeat does no harm.
-    pub(crate) async fn write_offsets_marker(
-        self: &Arc<Self>,
-        partition: i32,
-        producer: Producer,
-        marker: Marker,
-    ) -> Result<(), ErrorCode> {
-        self.groups.shard(self, partition).await?.write_marker(producer, marker).await
     }
 
     /// Drops every group's offsets in a topic that has been deleted. Any that a crash or a failure

@@ -1,4 +1,6 @@
 //! A group's offsets, for code in this process that is no member of it.
+//!
+//! In a cluster, every node but the group's coordinator refuses with NOT_COORDINATOR.
 
 use std::sync::Arc;
 
@@ -15,7 +17,7 @@ impl Broker {
     /// Each of the group's offsets, with its topic and partition before it and its metadata after.
     pub async fn group_offsets(self: &Arc<Self>, group: &str) -> Result<Vec<Entry>, Refusal> {
         let request = RequestGroup::default().group_id(group).topics(None);
-        let fetch = self.in_group(group, |groups, _| groups.fetch(&**self, &request, false));
+        let fetch = self.surely_in_group(group, |groups, _| groups.fetch(&**self, &request, false));
         let entries = fetch.await??.into_iter().flat_map(|topic| {
             topic.partitions.into_iter().map(move |it| {
                 let metadata = it.metadata.unwrap_or_default();
@@ -45,7 +47,8 @@ impl Broker {
         };
         let commit =
             Commit { group_id: group.into(), by, retention_ms: -1, offsets: offsets.collect() };
-        let outcomes = self.in_group(group, |groups, step| groups.commit(step, commit)).await??;
+        let outcomes =
+            self.surely_in_group(group, |groups, step| groups.commit(step, commit)).await??;
         Ok(outcomes.into_iter().collect::<Result<(), _>>()?)
     }
 

@@ -57,9 +57,9 @@ pub struct OffsetView {
     pub committed: Option<i64>,
     /// When that was, in milliseconds since the Unix epoch.
     pub committed_ms: Option<i64>,
-    /// The partition's high watermark.
+    /// The partition's high watermark, or 0 if another node leads it.
     pub end: i64,
-    /// From `committed` to `end`, and never negative.
+    /// From `committed` to `end`, and never negative. It is unknown if another node leads.
     pub lag: Option<i64>,
 }
 
@@ -75,7 +75,7 @@ impl Broker {
     /// the disk since the start are left out if that takes more than a moment.
     pub async fn groups(self: &Arc<Self>) -> Vec<GroupView> {
         let mut views = Vec::new();
-        for shard in self.group_shards().await {
+        for shard in self.groups.loaded(self).await {
             // One group at a time, so that heartbeats and commits get the lock in between.
             for id in shard.peek(Groups::ids).unwrap_or_default() {
                 views.extend(self.view_in(&shard, &id));
@@ -89,16 +89,7 @@ impl Broker {
     /// Like [`groups`](Self::groups), for one.
     pub async fn group(self: &Arc<Self>, name: &str) -> Option<GroupView> {
         let id = Str::from(name);
-        self.group_shards().await.iter().find_map(|shard| self.view_in(shard, &id))
-    }
-
-    /// The group that is furthest behind may be one whose members never came back after a restart,
-    /// and for which no request has loaded the shard.
-    async fn group_shards(self: &Arc<Self>) -> Vec<Shard<Groups>> {
-        let broker = Arc::clone(self);
-        let load = async move { drop(broker.groups.shards(&broker).await) };
-        self.surveys.load_groups.run(load).await;
-        self.groups.loaded().await
+        self.groups.loaded(self).await.iter().find_map(|shard| self.view_in(shard, &id))
     }
 
     fn view_in(&self, shard: &Shard<Groups>, id: &Str) -> Option<GroupView> {
@@ -112,10 +103,12 @@ impl Broker {
         let offsets = places.into_iter().filter_map(|((name, partition), value)| {
             found = found.take().filter(|last| last.name() == &*name).or_else(|| self.topic(&name));
             let topic = found.as_ref()?;
-            let end = topic.partition(partition).ok()?.log().offsets().high_watermark;
+            let led = Some(topic.any_partition(partition).ok()?).filter(|it| it.is_led_here());
+            let end = led.map(|led| led.log().offsets().high_watermark);
             let value = value.filter(|value| value.is_for(topic.id()) && value.offset >= 0);
             let (committed, committed_ms) = value.map(|v| (v.offset, v.commit_ms)).unzip();
-            let lag = committed.map(|committed| (end - committed).max(0));
+            let lag = committed.zip(end).map(|(committed, end)| (end - committed).max(0));
+            let end = end.unwrap_or(0);
             Some(OffsetView { topic: name, partition, committed, committed_ms, end, lag })
         });
         view.offsets = offsets.collect();

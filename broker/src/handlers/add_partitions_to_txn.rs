@@ -9,8 +9,8 @@ use kafka_proto::record::Producer;
 use kafka_proto::{ErrorCode, Str};
 
 use super::Context;
+use super::group_requests::side_by_side;
 use crate::access::Operation;
-use crate::topics;
 use crate::transactions::{OFFSETS_TOPIC, Partitions, Protocol, code_for};
 
 pub(super) async fn handle(
@@ -32,8 +32,9 @@ pub(super) async fn handle(
     } else if let Err(code) = cx.access().cluster(Operation::ClusterAction) {
         return response.error_code(code);
     }
-    for asked in request.transactions {
-        let entry = ResponseTransaction::default().topic_results(add(cx, &asked).await);
+    let results = side_by_side(&request.transactions, |asked| add(cx, asked)).await;
+    for (asked, results) in request.transactions.into_iter().zip(results) {
+        let entry = ResponseTransaction::default().topic_results(results);
         response.results_by_transaction.push(entry.transactional_id(asked.transactional_id));
     }
     response
@@ -50,8 +51,10 @@ async fn add(cx: &Context<'_>, asked: &RequestTransaction) -> Vec<ResponseTopic>
     }
     let id = &asked.transactional_id;
     let producer = Producer { id: asked.producer_id, epoch: asked.producer_epoch };
-    let refused = if asked.verify_only {
-        cx.broker.admit(id, producer, &partitions, Protocol::V1).await.map(|found| found.refused)
+    let refused = if cx.version() >= 4 {
+        // A broker adds partitions only for a producer that does not add them itself.
+        let protocol = if asked.verify_only { Protocol::V1 } else { Protocol::V2 };
+        cx.broker.admit_here(id, producer, &partitions, protocol).await
     } else {
         let added = cx.broker.add_to_transaction(id, producer, &partitions, Protocol::V1).await;
         added.map(|_| Partitions::default())
@@ -65,7 +68,7 @@ async fn add(cx: &Context<'_>, asked: &RequestTransaction) -> Vec<ResponseTopic>
 
 fn check(cx: &Context<'_>, topic: &str, index: i32) -> Result<(), ErrorCode> {
     // A marker is a write, which an internal topic takes only on behalf of a group.
-    if topics::is_internal(topic) && (cx.version() < 4 || topic != OFFSETS_TOPIC) {
+    if cx.is_shut_out_of(topic) && (cx.version() < 4 || topic != OFFSETS_TOPIC) {
         return Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
     }
     if cx.version() < 4 {

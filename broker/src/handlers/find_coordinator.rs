@@ -3,11 +3,12 @@
 //! Kafka answers the first such request with an error, and creates the coordinator's topic behind
 //! it. We create it first, which saves the client a round of retries.
 
-use kafka_proto::Str;
 use kafka_proto::messages::find_coordinator::{Coordinator, GROUP, TRANSACTION};
 use kafka_proto::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
+use kafka_proto::{ErrorCode, Str};
 
 use super::Context;
+use super::brokers::Reachable;
 use crate::Refusal;
 use crate::access::Operation;
 use crate::error::refuse;
@@ -29,12 +30,14 @@ pub(super) async fn handle(
 }
 
 async fn find(cx: &Context<'_>, key_type: i8, key: &Str) -> Coordinator {
-    let (entry, address) = (Coordinator::default(), &cx.session.advertised);
-    match partition_for(cx, key_type, key).await {
-        // A lone node leads every partition.
-        Ok(_) => {
-            let entry = entry.node_id(cx.broker.identity.node_id);
-            entry.host(&address.host).port(i32::from(address.port))
+    let entry = Coordinator::default();
+    let found = node_for(cx, key_type, key).await.and_then(|node| {
+        let found = cx.brokers().into_iter().find(|broker| broker.id == node);
+        found.ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE.into())
+    });
+    match found {
+        Ok(Reachable { id, address, .. }) => {
+            entry.node_id(id).host(&address.host).port(i32::from(address.port))
         }
         Err(refusal) => {
             entry.node_id(-1).port(-1).error_code(refusal.code()).error_message(refusal.message())
@@ -42,16 +45,16 @@ async fn find(cx: &Context<'_>, key_type: i8, key: &Str) -> Coordinator {
     }
 }
 
-async fn partition_for(cx: &Context<'_>, key_type: i8, key: &Str) -> Result<i32, Refusal> {
+async fn node_for(cx: &Context<'_>, key_type: i8, key: &Str) -> Result<i32, Refusal> {
     let broker = cx.broker;
     match key_type {
         GROUP => {
             cx.access().group(Operation::Describe, key)?;
-            Ok(broker.offsets_partition_for(key).await?)
+            Ok(broker.groups.node_for(broker, key).await?)
         }
         TRANSACTION => {
             cx.access().transaction(Operation::Describe, key)?;
-            Ok(broker.transactions.coordinator.partition_for(broker, key).await?)
+            Ok(broker.transactions.coordinator.node_for(broker, key).await?)
         }
         _ => refuse!(INVALID_REQUEST, "only groups and transactions have coordinators here"),
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use futures_util::future::join_all;
 use kafka_proto::messages::common::{OPERATIONS_OMITTED, PartitionOutcome, TopicOutcome};
 use kafka_proto::{ErrorCode, Str, TopicId};
 use tokio::sync::oneshot;
@@ -99,6 +100,19 @@ pub(super) fn distinct<T>(mut groups: Vec<T>, id: impl Fn(&T) -> &Str) -> Vec<T>
     let mut seen = HashSet::new();
     groups.retain(|group| seen.insert(id(group).clone()));
     groups
+}
+
+/// Works on a request's entries many at a time, so that they share their commits.
+pub(super) async fn side_by_side<'a, T, Work: Future>(
+    entries: &'a [T],
+    work: impl Fn(&'a T) -> Work,
+) -> Vec<Work::Output> {
+    const AT_A_TIME: usize = 1024;
+    let mut outcomes = Vec::with_capacity(entries.len());
+    for entries in entries.chunks(AT_A_TIME) {
+        outcomes.extend(join_all(entries.iter().map(&work)).await);
+    }
+    outcomes
 }
 
 /// A reply with an entry for every partition of a request, in the request's order.

@@ -41,6 +41,10 @@ pub(super) async fn handle(
             let unknown = states.into_iter().filter(|state| !Status::is_name(state));
             response.transaction_states(found).unknown_state_filters(unknown)
         }
+        // It is the only code that clients retry, and in a cluster a shard is missed only for a moment.
+        Err(_) if cx.broker.cluster().is_some() => {
+            response.error_code(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)
+        }
         Err(code) => response.error_code(code),
     }
 }

@@ -33,6 +33,7 @@ pub(super) async fn handle(cx: &Context<'_>, request: OffsetCommitRequest) -> Of
     };
     let (id, retention_ms) = (request.group_id, request.retention_time_ms);
     let commit = Commit { group_id: id.clone(), by, retention_ms, offsets };
-    let committed = cx.broker.in_group(&id, |groups, step| groups.commit(step, commit)).await;
+    let committed =
+        cx.broker.surely_in_group(&id, |groups, step| groups.commit(step, commit)).await;
     OffsetCommitResponse::default().topics(outcomes.finish(committed.flatten()))
 }

@@ -10,6 +10,7 @@ use kafka_proto::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use super::Context;
 use super::group_requests::distinct;
 use crate::access::Operation;
+use crate::groups::Groups;
 
 pub(super) async fn handle(cx: &Context<'_>, request: OffsetFetchRequest) -> OffsetFetchResponse {
     let (mut response, require_stable) = (OffsetFetchResponse::default(), request.require_stable);
@@ -36,10 +37,17 @@ async fn fetch(
     group: &RequestGroup,
     require_stable: bool,
 ) -> Result<Vec<ResponseTopic>, ErrorCode> {
-    let fetched = cx.in_group(Operation::Describe, &group.group_id, |groups, _| {
-        groups.fetch(cx, group, require_stable)
-    });
-    let mut topics = fetched.await.map_err(retriable)??;
+    cx.access().group(Operation::Describe, &group.group_id)?;
+    let read = |groups: &mut Groups, _: &mut _| groups.fetch(cx, group, require_stable);
+    // Exactly once rests on a stable offset, so one must not come from a node that has been replaced.
+    let fetched = match require_stable {
+        true => cx.broker.surely_in_group(&group.group_id, read).await,
+        false => cx.broker.in_group(&group.group_id, read).await,
+    };
+    let mut topics = match fetched {
+        Ok(topics) => topics?,
+        Err(code) => return Err(retriable(cx, &group.group_id, code).await),
+    };
     // A topic that is denied gets an error if the client has named it, and is otherwise left out.
     let is_named = group.topics.is_some();
     let access = if is_named { cx.access() } else { cx.access().quietly() };
@@ -52,10 +60,18 @@ async fn fetch(
 }
 
 /// After either of these codes librdkafka neither asks again nor reads the partitions, until its
-/// next rebalance. The group has nowhere else to go, and its shard is loaded again when it can be.
-fn retriable(code: ErrorCode) -> ErrorCode {
+/// next rebalance. So they are for when the group may have gone elsewhere. While it is still here,
+/// its shard is loaded again when it can be.
+async fn retriable(cx: &Context<'_>, group_id: &str, code: ErrorCode) -> ErrorCode {
+    let broker = cx.broker;
+    let is_still_here = match broker.cluster() {
+        Some(cluster) if cluster.is_in_touch() => {
+            broker.groups.node_for(broker, group_id).await == Ok(broker.identity.node_id)
+        }
+        cluster => cluster.is_none(),
+    };
     match code {
-        ErrorCode::NOT_COORDINATOR | ErrorCode::COORDINATOR_NOT_AVAILABLE => {
+        ErrorCode::NOT_COORDINATOR | ErrorCode::COORDINATOR_NOT_AVAILABLE if is_still_here => {
             ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
         }
         other => other,

@@ -8,7 +8,7 @@ use kafka_proto::{ErrorCode, Str};
 use super::Context;
 use super::group_requests::Outcomes;
 use crate::access::Operation;
-use crate::groups::{Commit, Committer, NewOffset};
+use crate::groups::{Commit, Committer, Groups, NewOffset};
 
 pub(super) async fn handle(
     cx: &Context<'_>,
@@ -54,8 +54,6 @@ async fn commit_in(
     }
     let broker = cx.broker;
     let shard = broker.groups.shard_for(broker, &commit.group_id).await?;
-    // While this is held no marker can overtake the offsets, and leave them pending for ever.
-    let _permit =
-        broker.admit_offsets(transactional_id, producer, shard.index(), cx.version()).await?;
-    shard.run_in(Some(producer), |groups, step| groups.commit(step, commit)).await?
+    let store = |groups: &mut Groups, step: &mut _| groups.commit(step, commit);
+    broker.admit_offsets((transactional_id, producer), &shard, cx.version(), store).await?
 }

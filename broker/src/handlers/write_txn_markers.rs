@@ -1,4 +1,5 @@
-//! WriteTxnMarkers (key 27), which `kafka-transactions abort` sends. It goes past the coordinator.
+//! WriteTxnMarkers (key 27), which other nodes' coordinators send. So does `kafka-transactions
+//! abort`, which goes past the coordinator.
 
 use kafka_proto::ErrorCode;
 use kafka_proto::messages::common::{PartitionOutcome, TopicOutcome};
@@ -7,6 +8,7 @@ use kafka_proto::messages::{WriteTxnMarkersRequest, WriteTxnMarkersResponse};
 use kafka_proto::record::{Marker, Outcome, Producer};
 
 use super::Context;
+use super::group_requests::{code_of, side_by_side};
 use crate::access::Operation;
 use crate::topics;
 
@@ -14,17 +16,23 @@ pub(super) async fn handle(
     cx: &Context<'_>,
     request: WriteTxnMarkersRequest,
 ) -> WriteTxnMarkersResponse {
+    let mut places = Vec::new();
+    for asked in &request.markers {
+        for topic in &asked.topics {
+            places.extend(topic.partition_indexes.iter().map(|&index| (asked, &topic.name, index)));
+        }
+    }
+    let written = side_by_side(&places, |&(asked, topic, index)| write(cx, asked, topic, index));
+    let mut codes = written.await.into_iter().map(code_of);
+
     let mut response = WriteTxnMarkersResponse::default();
-    for asked in request.markers {
+    for asked in &request.markers {
         let mut entry = ResponseMarker::default().producer_id(asked.producer_id);
         for topic in &asked.topics {
-            let mut outcomes = TopicOutcome::default().name(&topic.name);
-            for &index in &topic.partition_indexes {
-                let code = write(cx, &asked, &topic.name, index).await.err().unwrap_or_default();
-                let outcome = PartitionOutcome::default().partition_index(index).error_code(code);
-                outcomes.partitions.push(outcome);
-            }
-            entry.topics.push(outcomes);
+            let outcomes = topic.partition_indexes.iter().zip(&mut codes).map(|(&index, code)| {
+                PartitionOutcome::default().partition_index(index).error_code(code)
+            });
+            entry.topics.push(TopicOutcome::default().name(&topic.name).partitions(outcomes));
         }
         response.markers.push(entry);
     }

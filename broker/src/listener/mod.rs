@@ -96,7 +96,7 @@ impl Broker {
                      authorizer.class.name"
                 );
             }
-            broker.groups.open_to_clients(broker.config.clock.monotonic());
+            broker.start_coordinators();
             let recovery = broker.transactions.recover(&broker);
             tokio::join!(recovery, broker.answer_clients(listeners, stop));
             blocking(move || drop(maintenance)).await;

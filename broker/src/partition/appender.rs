@@ -27,8 +27,8 @@ pub struct Appender {
 }
 
 impl Appender {
-    pub(super) fn new(partition: Partition) -> Self {
-        Self { leader_epoch: partition.leader_epoch(), partition, chain: Chain::default() }
+    pub(super) fn new(partition: Partition, leader_epoch: i32) -> Self {
+        Self { leader_epoch, partition, chain: Chain::default() }
     }
 
     /// Checks the batch as if a client had sent it, and queues it at once.
@@ -55,6 +55,11 @@ impl Appender {
     /// answers when all that was queued before it is committed.
     pub fn fence(&self, producer: Producer) -> Pending {
         self.enqueue(Work::Fence(producer))
+    }
+
+    /// Answers when all that is in the log, or queued for it, is committed.
+    pub(crate) fn drain(&self) -> Pending {
+        self.enqueue(Work::Drain)
     }
 
     fn enqueue(&self, work: Work) -> Pending {

@@ -3,6 +3,8 @@
 mod appender;
 mod follower;
 mod freshness;
+mod guard;
+mod mending;
 mod placement;
 mod readers;
 mod replica;
@@ -25,6 +27,8 @@ use platform::Clock;
 pub use self::appender::Appender;
 pub(crate) use self::follower::Copy;
 use self::freshness::Freshness;
+pub(crate) use self::guard::Guard;
+use self::guard::Guards;
 pub use self::placement::Placement;
 pub(crate) use self::readers::Crowded;
 use self::readers::Readers;
@@ -54,6 +58,7 @@ struct Shared {
     durability: Durability,
     clock: Arc<dyn Clock>,
     writer: Writer,
+    guards: Guards,
     readers: Readers,
     watchers: Watchers,
     meter: Meter,
@@ -105,6 +110,7 @@ impl Partition {
             durability: config.durability,
             clock: Arc::clone(&config.clock),
             writer: Writer::default(),
+            guards: Guards::default(),
             readers: Readers::default(),
             watchers: Watchers::default(),
             meter: Meter::new(metrics),
@@ -137,7 +143,21 @@ impl Partition {
 
     /// Starts a run of appends that must not leave a hole.
     pub fn appender(&self) -> Appender {
-        Appender::new(self.clone())
+        self.appender_in(self.leader_epoch())
+    }
+
+    pub(crate) fn appender_in(&self, leader_epoch: i32) -> Appender {
+        Appender::new(self.clone(), leader_epoch)
+    }
+
+    /// Whether this node leads it, and is not handing it over.
+    pub(crate) fn takes_records(&self) -> bool {
+        self.term().is_some()
+    }
+
+    /// Whether it also has enough replicas in sync to commit them.
+    pub(crate) fn can_commit(&self) -> bool {
+        self.term().is_some_and(|term| !term.has_too_few_in_sync)
     }
 
     /// The log of a partition that is known to be [held](Self::held) here, as one is that has ever

@@ -53,11 +53,6 @@ impl Writer {
 }
 
 impl Partition {
-    /// Queues a batch at once. The answer comes when it is committed.
-    pub(crate) fn append(&self, batch: ValidBatch) -> Pending {
-        self.produce(batch, Acks::All(None))
-    }
-
     /// Queues a batch at once, for a client that says what to wait for.
     pub(crate) fn produce(&self, batch: ValidBatch, acks: Acks) -> Pending {
         self.enqueue(Work::Append(batch), Reply::new(acks))
@@ -248,8 +243,7 @@ impl Partition {
     fn recover(&self) {
         let log = self.log();
         let Err(cause) = log.check() else { return };
-        let offsets = log.offsets();
-        if offsets.high_watermark > offsets.synced && self.is_counted_on() {
+        if !self.may_cut_back() {
             return;
         }
         // A follower may have the records that are about to go, so this epoch must write no others.
@@ -261,6 +255,7 @@ impl Partition {
         }
         match log.recover() {
             Ok(_) => {
+                self.replica().iter().for_each(|it| self.note_health(&mut it.standing.lock()));
                 tracing::info!("{} is online again at offset {}", log.name(), log.offsets().end)
             }
             Err(error) => tracing::error!("{} stays offline: {error}", log.name()),

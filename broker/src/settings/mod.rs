@@ -112,6 +112,7 @@ settings! {
     "node.id", node_id: i32 = -1, -1..=i32::MAX;
     "num.partitions", num_partitions: i32 = 1, 1..=crate::topics::MAX_NEW_PARTITIONS;
     "offset.metadata.max.bytes", offset_metadata_max_bytes: usize = 4096, 0..=i32::MAX as usize;
+    "offsets.commit.timeout.ms", commit_timeout_ms: u64 = 5000, 1..=i32::MAX as u64;
     "offsets.retention.check.interval.ms", offsets_retention_check_interval_ms: u64 = 600_000, 1..=i64::MAX as u64;
     "offsets.retention.minutes", offsets_retention_minutes: i32 = 10_080, 1..=i32::MAX;
     // Kafka has 50, to spread groups over brokers. One is quick to make, and all share its syncs.
@@ -169,6 +170,19 @@ impl Settings {
     /// How long the others wait for this node before they take over its partitions.
     pub(crate) fn lease_time(&self) -> Duration {
         Duration::from_millis(self.session_timeout_ms)
+    }
+
+    /// How long a coordinator in a cluster waits for the replicas of a record or a marker.
+    pub(crate) fn commit_time(&self) -> Duration {
+        Duration::from_millis(self.commit_timeout_ms)
+    }
+
+    /// Takes the defaults that differ in a cluster.
+    pub(crate) fn suit_cluster(&mut self) {
+        if self.given("offsets.topic.num.partitions").is_none() {
+            // Groups spread evenly over two, three, four or six nodes.
+            self.offsets_partitions = 12;
+        }
     }
 
     pub(crate) fn rack(&self) -> Option<&str> {

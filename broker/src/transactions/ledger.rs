@@ -33,13 +33,15 @@ pub(crate) struct Ledger {
 #[derive(Debug)]
 pub(crate) struct Decided {
     pub(super) id: Str,
+    /// It was decided before the machine was loaded.
+    pub(super) is_inherited: bool,
     /// For whoever would rather answer once they are written.
     pub(super) finished: CancellationToken,
 }
 
 impl Decided {
-    fn new(id: &Str) -> Self {
-        Self { id: id.clone(), finished: CancellationToken::new() }
+    fn new(id: &Str, is_inherited: bool) -> Self {
+        Self { id: id.clone(), is_inherited, finished: CancellationToken::new() }
     }
 }
 
@@ -94,7 +96,7 @@ impl Ledger {
     ) -> Result<Partitions, ErrorCode> {
         let known = self.known(id)?;
         known.check_writer(producer)?;
-        Ok(partitions.iter().filter(|(topic, i)| !known.partitions.contains(topic, *i)).collect())
+        Ok(partitions.without(&known.partitions))
     }
 
     /// Commits or aborts, and gives what the producer is from now on.
@@ -111,6 +113,21 @@ impl Ledger {
         Ok(self.known(id)?.current())
     }
 
+    /// Raises the coordinator epoch of a decided transaction's markers, and gives the transaction.
+    pub(super) fn raise_epoch(
+        &mut self,
+        step: &mut Step<Self>,
+        id: &Str,
+        by: i32,
+    ) -> Option<Transaction> {
+        let mut decided = self.get(id).filter(|known| known.decision().is_some())?.clone();
+        if by > 0 {
+            decided.epoch_surplus = decided.epoch_surplus.saturating_add(by);
+            self.write(step, Record { id: id.clone(), transaction: Some(decided.clone()) });
+        }
+        Some(decided)
+    }
+
     /// Takes note that a decided transaction has all its markers.
     pub(super) fn complete(&mut self, step: &mut Step<Self>, id: &Str) {
         if let Some(known) = self.get(id)
@@ -122,7 +139,7 @@ impl Ledger {
 
     pub(super) fn set(&mut self, step: &mut Step<Self>, id: &Str, next: Option<Transaction>) {
         if next.as_ref().and_then(Transaction::decision).is_some() {
-            step.effects.push(Decided::new(id));
+            step.effects.push(Decided::new(id, false));
         }
         self.last_told = Some(step.now);
         self.write(step, Record { id: id.clone(), transaction: next });
@@ -169,6 +186,10 @@ impl Machine for Ledger {
         }
     }
 
+    fn blank() -> Record {
+        Record { id: Str::default(), transaction: None }
+    }
+
     fn encode(record: &Record) -> Result<(Bytes, Option<Bytes>), EncodeError> {
         record.encode()
     }
@@ -190,7 +211,7 @@ impl Machine for Ledger {
     fn resume(&mut self, _: Duration, step: &mut Step<Self>) {
         self.last_told = Some(step.now);
         let decided = self.iter().filter(|(_, known)| known.decision().is_some());
-        step.effects.extend(decided.map(|(id, _)| Decided::new(id)));
+        step.effects.extend(decided.map(|(id, _)| Decided::new(id, true)));
     }
 
     fn poll_timeout(&self) -> Option<Instant> {
@@ -217,9 +238,12 @@ impl Machine for Ledger {
     fn perform(broker: &Arc<Broker>, shard: &Shard<Self>, decided: Decided) {
         let (broker, shard) = (Arc::clone(broker), shard.clone());
         crate::threads::spawn(async move {
-            let _tell_waiters = decided.finished.drop_guard();
-            let finish = markers::finish(&broker, &shard, &decided.id);
-            broker.transactions.stopping.run_until_cancelled(finish).await;
+            let _tell_waiters = decided.finished.drop_guard_ref();
+            tokio::select! {
+                biased;
+                () = shard.ended() => {}
+                _ = markers::finish(&broker, &shard, &decided) => {}
+            }
         });
     }
 }

@@ -5,7 +5,8 @@
 //! after a crash the coordinator knows every partition that has a batch, and either has the outcome
 //! or can still choose to abort.
 
-mod gates;
+mod admission;
+mod courier;
 mod ledger;
 mod markers;
 mod record;
@@ -17,13 +18,14 @@ mod transaction;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kafka_proto::messages::add_partitions_to_txn::RequestTransaction;
+use kafka_proto::messages::write_txn_markers::RequestMarker;
 use kafka_proto::record::Producer;
 use kafka_proto::{ErrorCode, Str};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
-use self::gates::Gates;
-pub(crate) use self::gates::Permit;
+use self::courier::Courier;
 pub(crate) use self::ledger::Ledger;
 use self::transaction::Denied;
 pub(crate) use self::transaction::{End, Init, Partitions, Protocol, Status, Transaction};
@@ -39,33 +41,33 @@ const MARKER_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub(crate) struct Transactions {
     pub(crate) coordinator: Coordinator<Ledger>,
-    gates: Gates,
+    /// For other nodes' coordinators.
+    questions: Courier<RequestTransaction>,
+    /// For other nodes' partitions.
+    markers: Courier<RequestMarker>,
+    /// Markers that are sent again go apart, so that a partition in trouble holds up no other.
+    stragglers: Courier<RequestMarker>,
     recovered: OnceCell<()>,
     stopping: CancellationToken,
-}
-
-/// Leave to write to a transaction's partitions. It must be held until the batches are queued.
-pub(crate) struct Admission {
-    permit: Permit,
-    /// Those that were asked for, and are not part of the transaction.
-    pub(crate) refused: Partitions,
-    /// Whether asking added a partition.
-    pub(crate) added: bool,
 }
 
 impl Transactions {
     pub(crate) fn new(config: &Config) -> Self {
         Self {
             coordinator: Coordinator::new(config),
-            gates: Gates::default(),
+            questions: Courier::default(),
+            markers: Courier::default(),
+            stragglers: Courier::default(),
             recovered: OnceCell::new(),
             stopping: CancellationToken::new(),
         }
     }
 
-    /// Takes up what the last run left, the first time that it is called.
+    /// On a lone node, takes up what the last run left, the first time that it is called.
     pub(crate) async fn recover(&self, broker: &Arc<Broker>) {
-        self.recovered.get_or_init(|| recovery::run(broker)).await;
+        if broker.cluster().is_none() {
+            self.recovered.get_or_init(|| recovery::run(broker)).await;
+        }
     }
 
     /// Turns every request away, and leaves unwritten markers to the next start.
@@ -98,7 +100,9 @@ impl Broker {
         protocol: Protocol,
     ) -> Result<bool, ErrorCode> {
         let shard = self.ledger_of(id).await?;
-        shard.run(|ledger, step| ledger.add(step, id, producer, partitions, protocol)).await?
+        shard
+            .run_surely(|ledger, step| ledger.add(step, id, producer, partitions, protocol))
+            .await?
     }
 
     /// Commits or aborts, and gives what the producer is from now on.
@@ -110,61 +114,13 @@ impl Broker {
         self.decide(id, |ledger, step, spare_id| ledger.end(step, id, end, spare_id)).await
     }
 
-    /// Checks that partitions are part of an open transaction, or under V2 makes them so.
-    pub(crate) async fn admit(
-        self: &Arc<Self>,
-        id: &Str,
-        producer: Producer,
-        partitions: &Partitions,
-        protocol: Protocol,
-    ) -> Result<Admission, ErrorCode> {
-        let entered = tokio::time::timeout(MARKER_PATIENCE, self.transactions.gates.enter(id));
-        let permit = entered.await.map_err(|_| ErrorCode::CONCURRENT_TRANSACTIONS)?;
-        let mut admission = Admission { permit, refused: Partitions::default(), added: false };
-        if protocol == Protocol::V2 {
-            admission.added = self.add_to_transaction(id, producer, partitions, protocol).await?;
-        } else {
-            let shard = self.ledger_of(id).await?;
-            admission.refused =
-                shard.run(|ledger, _| ledger.lacking(id, producer, partitions)).await??;
-        }
-        Ok(admission)
-    }
-
-    /// [`admit`](Self::admit) for a TxnOffsetCommit, with the codes that its version knows.
-    pub(crate) async fn admit_offsets(
-        self: &Arc<Self>,
-        id: &Str,
-        producer: Producer,
-        partition: i32,
-        version: i16,
-    ) -> Result<Permit, ErrorCode> {
-        let partitions = Partitions::from_iter([(OFFSETS_TOPIC.into(), partition)]);
-        match self.admit(id, producer, &partitions, Protocol::of(version, 5)).await {
-            Ok(admission) if admission.refused.is_empty() => Ok(admission.permit),
-            Ok(_) if version < 4 => Err(ErrorCode::INVALID_TXN_STATE),
-            Ok(_) => Err(ErrorCode::TRANSACTION_ABORTABLE),
-            Err(ErrorCode::PRODUCER_FENCED) => Err(ErrorCode::INVALID_PRODUCER_EPOCH),
-            Err(ErrorCode::CONCURRENT_TRANSACTIONS) if version >= 5 => {
-                Err(ErrorCode::CONCURRENT_TRANSACTIONS)
-            }
-            // The client would take these to be about the group's coordinator, or not retry them.
-            Err(
-                ErrorCode::CONCURRENT_TRANSACTIONS
-                | ErrorCode::NOT_COORDINATOR
-                | ErrorCode::COORDINATOR_NOT_AVAILABLE,
-            ) => Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS),
-            Err(code) => Err(code),
-        }
-    }
-
     /// What is known of a transactional id.
     pub(crate) async fn transaction(self: &Arc<Self>, id: &Str) -> Result<Transaction, ErrorCode> {
         let found = self.ledger_of(id).await?.run(|ledger, _| ledger.get(id).cloned()).await?;
         found.ok_or(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND)
     }
 
-    /// What `pick` makes of each transactional id.
+    /// What `pick` makes of each transactional id that this node coordinates.
     pub(crate) async fn list_transactions<T>(
         self: &Arc<Self>,
         pick: impl Fn(&Str, &Transaction) -> Option<T>,
@@ -188,7 +144,7 @@ impl Broker {
     ) -> Result<Producer, ErrorCode> {
         let (shard, mut spare_id) = (self.ledger_of(id).await?, None);
         loop {
-            let stepped = shard.run(|ledger, step| {
+            let stepped = shard.run_surely(|ledger, step| {
                 let answer = operation(ledger, step, spare_id);
                 (answer, step.effects.first().map(|decided| decided.finished.clone()))
             });

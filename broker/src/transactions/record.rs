@@ -31,6 +31,8 @@ kafka_proto::wire_structs! {
         transaction_version: i16 [1.., tag 2],
         /// Ours. Kafka keeps this in memory only, and skips tags that it does not know.
         former_epoch: i16 [1.., tag 10_000] = -1,
+        /// Ours too.
+        epoch_surplus: i32 [1.., tag 10_001],
     }
 }
 
@@ -85,6 +87,7 @@ impl Value {
             next_id: transaction.next_id.unwrap_or(-1),
             transaction_version: if transaction.protocol == Protocol::V2 { 2 } else { 0 },
             former_epoch: former.epoch,
+            epoch_surplus: transaction.epoch_surplus,
         }
     }
 
@@ -114,6 +117,7 @@ impl Value {
             timeout_ms: self.timeout_ms,
             started_ms: self.started_ms,
             updated_ms: self.updated_ms,
+            epoch_surplus: self.epoch_surplus,
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Finding, at start, the transactions that are open in a partition and that nobody would end.
+//! Finding, at a lone node's start, the transactions that are open in a partition and that nobody would end.
 //!
 //! Under `Durability::Disk` there are none, because each step is synced before the next is taken.
 //! Otherwise a power cut can keep a batch and lose the record that added its partition, or keep
@@ -9,12 +9,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kafka_proto::Str;
 use kafka_proto::record::{Marker, Outcome};
+use kafka_proto::{ErrorCode, Str};
 use log_store::ActiveProducer;
 
 use super::ledger::Ledger;
-use super::markers;
+use super::markers::Delivery;
 use super::transaction::{Protocol, Status, Transaction};
 use crate::Broker;
 use crate::coordinator::Step;
@@ -128,7 +128,15 @@ fn abort(broker: &Arc<Broker>, Trace { topic, index, seen }: Trace) {
     let marker = Marker { outcome: Outcome::Abort, coordinator_epoch };
     let broker = Arc::clone(broker);
     crate::threads::spawn(async move {
-        let write = markers::insist_on(&broker, &topic, index, seen.producer, marker);
+        let mut delivery =
+            Delivery::new(&broker, seen.producer, [(topic, index)].into_iter().collect());
+        // If it is fenced, an operator has been quicker.
+        let is_final = |code: &ErrorCode| *code == ErrorCode::TRANSACTION_COORDINATOR_FENCED;
+        let write = async {
+            while !delivery.attempt(marker).await.iter().all(is_final) {
+                delivery.pause().await;
+            }
+        };
         broker.transactions.stopping.run_until_cancelled(write).await;
     });
 }

@@ -78,6 +78,10 @@ impl Partitions {
         self.0.is_empty()
     }
 
+    pub(crate) fn without(&self, others: &Self) -> Self {
+        self.iter().filter(|(topic, index)| !others.contains(topic, *index)).collect()
+    }
+
     pub(crate) fn by_topic(&self) -> Vec<TopicPartitions> {
         let entry = |(topic, indexes): (&Str, &BTreeSet<i32>)| {
             TopicPartitions::default().topic(topic).partitions(indexes.iter().copied())
@@ -132,6 +136,9 @@ pub(crate) struct Transaction {
     /// -1 while the status is `Empty`.
     pub(crate) started_ms: i64,
     pub(super) updated_ms: i64,
+    /// How far the coordinator epoch of its markers is above the leader epoch. It never falls, so
+    /// the next leader's is higher than any before.
+    pub(super) epoch_surplus: i32,
 }
 
 /// What a producer asks for when it starts, or starts afresh.
@@ -167,6 +174,7 @@ impl Transaction {
             timeout_ms: init.timeout_ms,
             started_ms: -1,
             updated_ms: now_ms,
+            epoch_surplus: 0,
         }
     }
 
@@ -199,7 +207,8 @@ impl Transaction {
             Status::Ongoing => Ok(Self { former: init.held, ..self.fenced(now_ms) }),
             Status::Empty | Status::Complete(_) => {
                 let producer = if is_retry { self.producer } else { raised(self.producer) };
-                Ok(Self::empty(usable(producer, spare_id)?, init, now_ms))
+                let empty = Self::empty(usable(producer, spare_id)?, init, now_ms);
+                Ok(Self { epoch_surplus: self.epoch_surplus, ..empty })
             }
         }
     }

@@ -116,7 +116,7 @@ async fn a_batch_cannot_ride_on_another_producers_transaction() {
 }
 
 #[tokio::test]
-async fn a_batch_that_was_let_in_lands_before_the_marker() {
+async fn a_batch_that_races_with_the_marker_never_lands_after_it() {
     let node = start(setup()).await;
     let client = Client::started(&node, "a", NEW).await;
     // The batch waits for the record that adds its partition, and the abort joins that queue.
@@ -128,7 +128,8 @@ async fn a_batch_that_was_let_in_lands_before_the_marker() {
     assert_waits(&mut ending).await;
     drop(stalled);
 
-    assert_eq!(produced(producing.await.unwrap()), [Ok(0)]);
+    let outcome = produced(producing.await.unwrap())[0];
+    assert!(matches!(outcome, Ok(0) | Err(ErrorCode::CONCURRENT_TRANSACTIONS)), "{outcome:?}");
     assert_eq!(ending.await.unwrap().error_code, ErrorCode::NONE);
     assert!(read_committed(&node, 0).await.is_empty());
 }
