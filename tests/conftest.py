@@ -12,14 +12,21 @@ import pytest
 from harness import Amphour, Broker, Certificates, Java, KafkaBroker, Processes
 
 # Workers take the files in order. A long one that began last would end up running alone.
-LONGEST_FILES = {
-    "test_bridge_kafka.py",
-    "test_install.py",
-    "test_exactly_once.py",
-    "test_clients.py",
-    "test_main_job.py",
-}
-LONGEST_FILES |= {"test_bridge_kafka.py", "test_round_trip.py", "test_torture.py", "test_access.py"}
+# These are the starts of names.
+LONGEST_FILES = (
+    "test_install",
+    "test_bridge_kafka",
+    "test_torture",
+    "test_cluster",
+    "test_exactly_once",
+    "test_clients",
+    "test_main_job",
+    "test_round_trip",
+    "test_access",
+    "test_groups",
+    "test_kafka_files",
+    "test_overload",
+)
 
 
 @pytest.fixture
@@ -76,7 +83,7 @@ def pytest_configure() -> None:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
+    items.sort(key=lambda item: [not item.path.name.startswith(name) for name in LONGEST_FILES])
 
 
 @pytest.hookimpl(wrapper=True)
