@@ -102,6 +102,9 @@ pub enum ServerError {
     /// The Kafka cluster of a [`Bridge`](crate::Bridge) will not have us.
     #[error(transparent)]
     Cluster(kafka_client::Error),
+    /// The test controls reset, seed and restart one broker, behind the backs of any others.
+    #[error("a broker with test controls cannot be a node of a cluster")]
+    FixtureInCluster,
     /// The connectors cannot be started.
     #[error(transparent)]
     Connectors(#[from] WorkerError),
@@ -123,7 +126,8 @@ fn explain(cause: &io::Error, flag: &str) -> String {
 
 /// A running broker and its connectors.
 ///
-/// End it with [`shutdown`](Self::shutdown). Dropping it only closes the ports.
+/// End it with [`shutdown`](Self::shutdown). Dropping it only closes the ports, and in a cluster
+/// lets its lease run out.
 pub struct Server {
     node: Node,
     ports: Ports,
@@ -174,7 +178,6 @@ impl Server {
     /// Resolves, with the reason, if this node's cluster no longer has a place for it. The server
     /// should then be shut down.
     pub async fn expelled(&self) -> String {
-        #[cfg(feature = "etcd")]
         if let Some(cluster) = self.node.broker.cluster() {
             return cluster.expelled().await;
         }
