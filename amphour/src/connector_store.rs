@@ -9,7 +9,7 @@ use broker::Broker;
 use bytes::Bytes;
 use log_store::LogConfig;
 
-const KEY_PREFIX: &str = "connectors/";
+pub(crate) const KEY_PREFIX: &str = "connectors/";
 
 /// What the connectors of a server on `data_dir` are checked against.
 pub fn environment(data_dir: &Path) -> Environment {

@@ -14,6 +14,7 @@
 //! # Ok(()) }
 //! ```
 
+mod cluster_connectors;
 mod connector_store;
 #[cfg(feature = "http")]
 mod http;

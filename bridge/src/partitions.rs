@@ -11,6 +11,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use kafka_proto::TopicId;
 use kafka_proto::record::{Batch, BatchBuilder, Producer};
+use serde::{Deserialize, Serialize};
 
 use crate::config::TopicCreation;
 
@@ -63,10 +64,28 @@ pub trait Partitions: Send + Sync {
         Box::pin(std::future::ready(Ok(())))
     }
 
+    /// What this view last learnt of its successors, where another node takes over by itself.
+    fn standing(&self) -> Standing {
+        Standing::Latest
+    }
+
     /// What an operator should know about the topics that this view has been asked about.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
     }
+}
+
+/// Whether a [view](Partitions::for_connector) is still its connector's latest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Standing {
+    /// It was a moment ago.
+    Latest,
+    /// It has been unable to find out for a while. Its tasks do not connect to AMPS, where they
+    /// would evict a successor's.
+    InDoubt,
+    /// It never will be again.
+    Succeeded,
 }
 
 /// A `read_committed` consumer that assigns itself partitions, and so is no member of its group.
@@ -171,9 +190,10 @@ pub trait Writer: Send + Sync {
 }
 
 /// One partition of one topic.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PartitionId {
     /// The topic's name.
+    #[serde(with = "shared_text")]
     pub topic: Arc<str>,
     /// The partition's number, from 0.
     pub index: u32,
@@ -189,6 +209,20 @@ impl PartitionId {
 impl fmt::Display for PartitionId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.topic, self.index)
+    }
+}
+
+mod shared_text {
+    use std::sync::Arc;
+
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(text: &str, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(text)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<str>, D::Error> {
+        String::deserialize(from).map(Arc::from)
     }
 }
 

@@ -49,9 +49,14 @@ impl Client {
 
     /// Connects to one of `HOST:PORT[,HOST:PORT...]`.
     pub async fn connect_with(bootstrap: impl fmt::Display, config: Config) -> Result<Self> {
-        let cluster = Arc::new(Cluster::new(&bootstrap.to_string(), config));
-        cluster.any_broker().await?;
-        Ok(Self { cluster })
+        let client = Self::unconnected(bootstrap, config);
+        client.cluster.any_broker().await?;
+        Ok(client)
+    }
+
+    /// A client that connects when it is first used.
+    pub fn unconnected(bootstrap: impl fmt::Display, config: Config) -> Self {
+        Self { cluster: Arc::new(Cluster::new(&bootstrap.to_string(), config)) }
     }
 
     /// A connection to some broker, for requests that have no method here.

@@ -65,10 +65,11 @@ impl From<WorkerError> for ApiError {
                 "Connector {name} must be in the STOPPED state before its offsets can be modified; \
                  send PUT /connectors/{name}/stop first"
             )),
-            WorkerError::Offsets(cause) if cause.is_bad_request() => Self::bad_request(cause),
-            WorkerError::SinkOffsets(cause) if cause.is_bad_request() => Self::bad_request(cause),
-            WorkerError::TooMany(_) | WorkerError::OtherDirection(_) => Self::bad_request(error),
-            WorkerError::ShuttingDown => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
+            WorkerError::Overtaken(_) => Self::new(StatusCode::CONFLICT, error),
+            WorkerError::ShuttingDown | WorkerError::Unavailable(_) => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
+            }
+            error if error.is_bad_request() => Self::bad_request(error),
             error => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
     }

@@ -56,7 +56,13 @@ impl Partitions for LocalPartitions {
         new.settings = settings.settings.clone();
         Box::pin(async move {
             let topic = find_or_create(&broker, new).await;
-            topic.map(|topic| describe(&topic)).map_err(|refusal| failure(name, &refusal))
+            topic.map(|topic| describe(&topic)).map_err(|refusal| match refusal.code() {
+                // The nodes that are missing may be starting.
+                ErrorCode::INVALID_REPLICATION_FACTOR if broker.cluster().is_some() => {
+                    PartitionError::Unavailable(format!("{name}: {refusal}"))
+                }
+                _ => failure(name, &refusal),
+            })
         })
     }
 
@@ -161,7 +167,7 @@ impl Writer for LocalWriter {
     }
 }
 
-fn describe(topic: &broker::Topic) -> Topic {
+pub(crate) fn describe(topic: &broker::Topic) -> Topic {
     let config = topic.config();
     Topic {
         id: topic.id(),

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, SystemTime};
 
 use bridge::config::TopicCreation;
-use bridge::partitions::PartitionError;
+use bridge::partitions::{PartitionError, Standing};
 use kafka_client::{Error, Isolation, TopicPartition};
 use kafka_proto::ErrorCode;
 use kafka_proto::record::BatchBuilder;
@@ -17,10 +17,12 @@ use tokio::time::Instant;
 
 use super::link::{Link, failure, is_stale_epoch, not_yet};
 use super::topics::Topics;
-use super::{OWNERS, Outcome, fetch, now_ms};
+use super::{OWNERS, OWNERS_AT_HOME, Outcome, fetch, now_ms};
 
 /// How long an instance may send after it last saw that it has no successor.
 const LEASE: Duration = Duration::from_secs(2);
+/// Tasks look every 2 s at most, so this long without an answer means trouble.
+const DOUBT_AFTER: Duration = Duration::from_secs(4);
 const VERSION: u8 = 1;
 const READ_BYTES: usize = 1 << 20;
 
@@ -32,9 +34,19 @@ pub(super) struct Claim {
     link: Link,
     topics: Arc<Topics>,
     connector: String,
+    topic: &'static str,
     /// The value of our record: a version, a token, and words for whoever is replaced.
     value: String,
     state: Mutex<State>,
+    /// What the last look found, for those who cannot wait for the next.
+    last_seen: parking_lot::Mutex<Seen>,
+}
+
+#[derive(Clone, Copy)]
+enum Seen {
+    Nothing,
+    NoSuccessor(Moment),
+    Successor,
 }
 
 enum State {
@@ -79,7 +91,17 @@ impl Claim {
     pub(super) fn new(link: Link, topics: Arc<Topics>, connector: &str) -> Self {
         let (run, pid, host) = (fastrand::u64(..), std::process::id(), host_name());
         let value = format!("{}{run:016x};process {pid} on {host}", *PROCESS);
-        Self { link, topics, connector: connector.to_owned(), value, state: State::Untaken.into() }
+        let topic = if link.home.is_some() { OWNERS_AT_HOME } else { OWNERS };
+        let (state, last_seen) = (State::Untaken.into(), Seen::Nothing.into());
+        Self { link, topics, connector: connector.to_owned(), topic, value, state, last_seen }
+    }
+
+    pub(super) fn standing(&self) -> Standing {
+        match *self.last_seen.lock() {
+            Seen::NoSuccessor(moment) if moment.age() < DOUBT_AFTER => Standing::Latest,
+            Seen::NoSuccessor(_) | Seen::Nothing => Standing::InDoubt,
+            Seen::Successor => Standing::Succeeded,
+        }
     }
 
     /// Becomes the latest run the first time. After that it only makes sure that it still is.
@@ -103,7 +125,7 @@ impl Claim {
             if state.is_fresher_than(LEASE * 9 / 10) {
                 return Ok(());
             }
-            let subject = format!("cannot read {OWNERS} within a lease of {LEASE:?}");
+            let subject = format!("cannot read {} within a lease of {LEASE:?}", self.topic);
             let slow = not_yet(subject, ErrorCode::REQUEST_TIMED_OUT);
             retries.wait_after(slow).await.map_err(failure)?;
         }
@@ -130,14 +152,14 @@ impl Claim {
     async fn announce(&self) -> Outcome<Held> {
         let settings = [("cleanup.policy".to_owned(), "compact".to_owned())].into();
         let creation = TopicCreation { partitions: Some(1), replication_factor: None, settings };
-        self.topics.create(OWNERS, creation).await?;
+        self.topics.create(self.topic, creation).await?;
 
         let mut record = BatchBuilder::new();
         record.push(now_ms(), Some(self.connector.as_bytes()), Some(self.value.as_bytes()), &[]);
         let record = record.finish().map_err(|why| failure(Error::Build(why)))?;
         let confirmed = Moment::now();
         let offset =
-            self.link.retry(|| self.link.client.produce(OWNERS, 0, record.clone())).await?;
+            self.link.retry(|| self.link.client.produce(self.topic, 0, record.clone())).await?;
         let mut alone_from = Instant::now();
         // One in this process has been stopped.
         if let Some(other) = self.other_in(0..offset).await?.filter(|it| !it.starts_with(&*PROCESS))
@@ -155,27 +177,33 @@ impl Claim {
             State::Lost(error) => return Err(error.clone()),
         };
         let began = Moment::now();
-        let end = self.link.end_of(&partition()).await?;
+        let end = self.link.end_of(&self.partition()).await?;
         if end < held.read_to {
-            return Err(cut_short());
+            return Err(self.cut_short());
         }
         let Some(successor) = self.other_in(held.read_to..end).await? else {
             (held.read_to, held.confirmed) = (end, began);
+            *self.last_seen.lock() = Seen::NoSuccessor(began);
             return Ok(());
         };
         let successor = words(&successor);
-        let error = PartitionError::Fenced(format!(
-            "fenced: {successor} has taken over. To take the connector {} back, restart this \
-             process, or pause and resume the connector",
-            self.connector
-        ));
+        let error = match self.link.home {
+            // Nobody has to act: the worker sees the standing, and ends the tasks.
+            Some(_) => PartitionError::Unavailable(format!("{successor} has taken over")),
+            None => PartitionError::Fenced(format!(
+                "fenced: {successor} has taken over. To take the connector {} back, restart this \
+                 process, or pause and resume the connector",
+                self.connector
+            )),
+        };
+        *self.last_seen.lock() = Seen::Successor;
         *state = State::Lost(error.clone());
         Err(error)
     }
 
     /// The value of the last other run of this connector that has announced itself at these offsets.
     async fn other_in(&self, mut offsets: Range<i64>) -> Outcome<Option<String>> {
-        let (at, mut other, mut scratch) = (partition(), None, Vec::new());
+        let (at, mut other, mut scratch) = (self.partition(), None, Vec::new());
         while !offsets.is_empty() {
             let all = Isolation::ReadUncommitted;
             let read = fetch::read(&self.link, &at, None, offsets.start, READ_BYTES, all).await?;
@@ -191,11 +219,22 @@ impl Claim {
                 }
             }
             if read.offsets.is_empty() {
-                return Err(cut_short());
+                return Err(self.cut_short());
             }
             offsets.start = read.offsets.end;
         }
         Ok(other)
+    }
+
+    fn partition(&self) -> TopicPartition {
+        TopicPartition::new(self.topic, 0)
+    }
+
+    fn cut_short(&self) -> PartitionError {
+        PartitionError::Unavailable(format!(
+            "{} ends earlier than it did; if it was deleted, restart this process",
+            self.topic
+        ))
     }
 }
 
@@ -203,19 +242,9 @@ fn words(value: &str) -> &str {
     value.splitn(3, ';').nth(2).unwrap_or("another instance")
 }
 
-fn cut_short() -> PartitionError {
-    PartitionError::Unavailable(format!(
-        "{OWNERS} ends earlier than it did; if it was deleted, restart this process"
-    ))
-}
-
 /// Only for people to read, so any guess will do.
 fn host_name() -> String {
     let name = std::fs::read_to_string("/proc/sys/kernel/hostname").ok();
     let name = name.or_else(|| std::env::var("HOSTNAME").ok());
     name.map_or("another host".into(), |name| name.trim().to_owned())
-}
-
-fn partition() -> TopicPartition {
-    TopicPartition::new(OWNERS, 0)
 }

@@ -33,12 +33,15 @@ impl Expiry {
     pub(super) async fn of_cluster(self, link: &Link) -> Outcome<Self> {
         let ask = || async {
             let cluster = link.client.metadata(Some(&[])).await?;
-            let Some(broker) = fastrand::choice(&cluster.brokers) else { return Ok(Vec::new()) };
+            let any = fastrand::choice(&cluster.brokers).map(|broker| broker.node_id);
+            let Some(node) = link.home.as_ref().map(|home| home.node()).or(any) else {
+                return Ok(Vec::new());
+            };
             let request = DescribeConfigsRequest::default().resources([RequestResource::default()
                 .resource_type(resource_type::BROKER)
-                .resource_name(broker.node_id.to_string())
+                .resource_name(node.to_string())
                 .configuration_keys([TRANSACTIONAL_ID, PRODUCER_ID])]);
-            let connection = link.client.reach(Target::Broker(broker.node_id)).await?;
+            let connection = link.client.reach(Target::Broker(node)).await?;
             Ok(connection.call(&request).await?.results)
         };
         let found = link.retry(ask).await?;

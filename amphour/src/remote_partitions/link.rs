@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Outcome;
+use super::home::Home;
 
 /// Shorter trouble is routine: a leader moves.
 const SHOW_AFTER: Duration = Duration::from_secs(2);
@@ -23,17 +24,19 @@ type Troubles = Mutex<BTreeMap<(Instant, u64), String>>;
 #[derive(Clone)]
 pub(super) struct Link {
     pub(super) client: Client,
+    /// If this process is one of the cluster's nodes.
+    pub(super) home: Option<Arc<Home>>,
     troubles: Arc<Troubles>,
 }
 
 impl Link {
-    pub(super) fn new(client: Client) -> Self {
-        Self { client, troubles: Arc::default() }
+    pub(super) fn new(client: Client, home: Option<Arc<Home>>) -> Self {
+        Self { client, home, troubles: Arc::default() }
     }
 
     /// The same with connections of its own.
     pub(super) fn apart(&self) -> Self {
-        Self { client: self.client.apart(), troubles: Arc::clone(&self.troubles) }
+        Self { client: self.client.apart(), ..self.clone() }
     }
 
     /// What has kept a call waiting for longest.
@@ -41,7 +44,8 @@ impl Link {
         let troubles = self.troubles.lock();
         let (&(since, _), error) = troubles.first_key_value()?;
         let waited = Some(since.elapsed()).filter(|&waited| waited >= SHOW_AFTER)?;
-        Some(format!("waiting for Kafka for {} s: {error}", waited.as_secs()))
+        let whom = if self.home.is_some() { "the cluster" } else { "Kafka" };
+        Some(format!("waiting for {whom} for {} s: {error}", waited.as_secs()))
     }
 
     pub(super) fn retries(&self) -> Retries {
@@ -142,6 +146,7 @@ pub(super) fn failure(error: Error) -> PartitionError {
             | ErrorCode::DUPLICATE_SEQUENCE_NUMBER
             | ErrorCode::UNKNOWN_PRODUCER_ID
             | ErrorCode::OFFSET_OUT_OF_RANGE
+            | ErrorCode::BROKER_NOT_AVAILABLE
             | ErrorCode::UNKNOWN_SERVER_ERROR,
         ) => true,
         Some(code) => code.is_retriable() || is_stale_epoch(&error),

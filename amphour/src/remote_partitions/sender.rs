@@ -1,10 +1,10 @@
-//! The task that empties a writer's lanes, in rounds of a few requests for each leader.
+//! The task that empties a writer's lanes, in rounds of a few requests for each leader. What
+//! this process leads itself needs no request.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bridge::partitions::PartitionError;
-use kafka_client::{Client, Error, TopicPartition};
+use kafka_client::{Error, TopicPartition};
 use kafka_proto::messages::produce::{
     ACKS_ALL, ProduceRequest, ProduceResponse, RequestPartition, RequestTopic,
 };
@@ -12,11 +12,12 @@ use kafka_proto::record::BatchBuilder;
 use kafka_proto::{ApiKey, ErrorCode, Str, TopicId};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::claim::Claim;
 use super::lanes::{Flight, Lanes, ReplyTo};
 use super::link::{Link, not_yet};
-use super::now_ms;
+use super::{home, now_ms};
 
 pub(super) enum Order {
     /// These partitions have the writer's marker.
@@ -47,8 +48,8 @@ struct Shipment {
 }
 
 enum Fate {
-    /// With an answer to each request.
-    Sent(Vec<kafka_client::Result<ProduceResponse>>),
+    /// For each flight, the first offset of each batch. Nothing need follow a failure.
+    Sent(Vec<Vec<kafka_client::Result<i64>>>),
     Unsent(Error),
     /// Getting ready took so long that the lanes have to decide again.
     Late,
@@ -102,10 +103,10 @@ impl Sender {
                     self.lanes.flight(&at, led.id, now_ms).map(|flight| (at, led.id, flight))
                 }));
             }
-            let (client, claim) = (self.link.client.clone(), Arc::clone(&self.claim));
+            let (link, claim) = (self.link.clone(), Arc::clone(&self.claim));
             shipping.spawn(async move {
                 let shipment = Shipment { leader, flights };
-                let fate = shipment.send(&client, &claim).await;
+                let fate = shipment.send(&link, &claim).await;
                 (shipment, fate.unwrap_or_else(Fate::Unsent))
             });
         }
@@ -124,31 +125,19 @@ impl Sender {
     async fn settle(
         &mut self,
         shipment: &Shipment,
-        answers: Vec<kafka_client::Result<ProduceResponse>>,
+        answers: Vec<Vec<kafka_client::Result<i64>>>,
     ) -> kafka_client::Result<()> {
-        for (at, _, flight) in &shipment.flights {
+        let mut outcome = Ok(());
+        for ((at, _, flight), answers) in shipment.flights.iter().zip(answers) {
             self.lanes.sent(at, flight.batches.len());
-        }
-        // After one batch of a partition has failed, the answers for the next say nothing new.
-        let (mut halted, mut outcome) = (BTreeSet::new(), Ok(()));
-        for (depth, answer) in answers.into_iter().enumerate() {
-            let answer = answer?;
-            for (at, topic_id, _) in shipment.at_depth(depth) {
-                if halted.contains(at) {
-                    continue;
+            // After one batch of a partition has failed, the answers for the next say nothing new.
+            let commit = |answer: Result<_, _>| answer.map(|it| self.lanes.committed(at, it));
+            match answers.into_iter().try_for_each(commit) {
+                Ok(()) => {}
+                Err(error) if error.is_retriable() || error.code().is_none() => {
+                    outcome = Err(error)
                 }
-                let error = match base_offset(&answer, at, *topic_id) {
-                    Ok(base_offset) => {
-                        self.lanes.committed(at, base_offset);
-                        continue;
-                    }
-                    Err(error) => error,
-                };
-                halted.insert(at);
-                match error.is_retriable() {
-                    true => outcome = Err(error),
-                    false => self.lanes.fail(at, &self.claim.judge(error).await),
-                }
+                Err(error) => self.lanes.fail(at, &self.claim.judge(error).await),
             }
         }
         outcome
@@ -160,30 +149,54 @@ impl Shipment {
         self.flights.iter().filter(move |(.., flight)| depth < flight.batches.len())
     }
 
-    async fn send(&self, client: &Client, claim: &Claim) -> kafka_client::Result<Fate> {
-        let connection = client.connection_to(&self.leader).await?;
+    async fn send(&self, link: &Link, claim: &Claim) -> kafka_client::Result<Fate> {
+        let patience = link.client.config().request_timeout / 2;
+        let leads = |(at, id, _): &(_, _, _)| link.home.as_ref()?.leads(at, *id);
+        if let Some(partitions) = self.flights.iter().map(leads).collect::<Option<Vec<_>>>() {
+            if let Some(fate) = self.hindrance(claim).await {
+                return Ok(fate);
+            }
+            let (deadline, mut answers) = (Instant::now() + patience, Vec::new());
+            let queued =
+                partitions.iter().zip(&self.flights).map(|(partition, (at, _, flight))| {
+                    home::append(partition, at, &flight.batches, deadline)
+                });
+            for queued in Vec::from_iter(queued) {
+                answers.push(queued.await);
+            }
+            return Ok(Fate::Sent(answers));
+        }
+
+        let connection = link.client.connection_to(&self.leader).await?;
         let version = connection.version(ApiKey::Produce)?;
         let depth = self.flights.iter().map(|(.., flight)| flight.batches.len()).max();
-        let timeout_ms = (client.config().request_timeout / 2).as_millis();
-        let timeout_ms = i32::try_from(timeout_ms).unwrap_or(i32::MAX);
-        // These two come last, so that as little as possible lies between them and the socket.
-        if let Err(failure) = claim.confirm().await {
-            return Ok(Fate::Forbidden(failure));
-        }
-        let now_ms = now_ms();
-        if self.flights.iter().any(|(.., flight)| flight.send_by_ms < now_ms) {
-            return Ok(Fate::Late);
+        let timeout_ms = i32::try_from(patience.as_millis()).unwrap_or(i32::MAX);
+        if let Some(fate) = self.hindrance(claim).await {
+            return Ok(fate);
         }
         let mut pending = Vec::new();
         for depth in 0..depth.unwrap_or(0) {
             let request = self.request(depth).timeout_ms(timeout_ms);
             pending.push(connection.send(version, &request).await);
         }
-        let mut answers = Vec::new();
+        let mut responses = Vec::new();
         for pending in pending {
-            answers.push(async { pending?.await }.await);
+            responses.push(async { pending?.await }.await);
         }
-        Ok(Fate::Sent(answers))
+        let answers = self.flights.iter().map(|(at, topic_id, flight)| {
+            let own = responses.iter().take(flight.batches.len());
+            own.map(|it| base_offset(it.as_ref().map_err(Error::clone)?, at, *topic_id)).collect()
+        });
+        Ok(Fate::Sent(answers.collect()))
+    }
+
+    /// It is asked last, so that as little as possible lies between it and the partition.
+    async fn hindrance(&self, claim: &Claim) -> Option<Fate> {
+        if let Err(failure) = claim.confirm().await {
+            return Some(Fate::Forbidden(failure));
+        }
+        let now_ms = now_ms();
+        self.flights.iter().any(|(.., flight)| flight.send_by_ms < now_ms).then_some(Fate::Late)
     }
 
     fn request(&self, depth: usize) -> ProduceRequest {

@@ -49,11 +49,18 @@ impl Topics {
     }
 
     pub(super) async fn describe(&self, name: &str) -> Outcome<Option<Topic>> {
-        self.link.retry(|| self.look(name)).await
+        let Some(home) = &self.link.home else { return self.link.retry(|| self.look(name)).await };
+        let (topic, weakness) = home.describe(name).await?.unzip();
+        self.note_weakness(name, weakness.flatten());
+        Ok(topic)
     }
 
     /// A topic that exists is left as it is, and needs no right to create it.
     pub(super) async fn create(&self, name: &str, creation: TopicCreation) -> Outcome<Topic> {
+        if let Some(home) = &self.link.home {
+            home.create(name, &creation).await?;
+            return self.describe(name).await?.ok_or_else(|| failure(unknown(name)));
+        }
         let topic = match self.describe(name).await? {
             Some(topic) => topic,
             None => {

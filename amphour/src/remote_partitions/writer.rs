@@ -14,7 +14,7 @@ use super::claim::Claim;
 use super::lanes::Lanes;
 use super::link::failure;
 use super::sender::{Order, Sender};
-use super::{Expiry, Outcome, RemotePartitions, now_ms, remote};
+use super::{Expiry, Outcome, RemotePartitions, now_ms};
 
 pub(super) struct RemoteWriter {
     fences: Arc<Fences>,
@@ -44,7 +44,10 @@ impl RemoteWriter {
         // If there is still no successor, then any that comes will have a later epoch.
         claim.take().await?;
         // If the cluster had forgotten the id, a forerunner's is another, which no marker stops.
-        claim.outwait_forerunner().await;
+        // A node, whose takeovers are routine, waits only if the id is as good as new.
+        if link.home.is_none() || epoch.producer().epoch == 0 {
+            claim.outwait_forerunner().await;
+        }
 
         let (orders, queue) = mpsc::unbounded_channel();
         let lanes = Lanes::new(epoch.producer(), expiry.memory_ms());
@@ -105,13 +108,14 @@ impl Writer for RemoteWriter {
     }
 
     fn fence(&self, id: &PartitionId) -> Reply<i64> {
-        let (fences, at) = (Arc::clone(&self.fences), remote(id));
+        let (fences, at) = (Arc::clone(&self.fences), self.fences.partitions.place(id));
         Box::pin(async move { fences.fence(at).await })
     }
 
     fn append(&self, id: &PartitionId, batch: BatchBuilder) -> Reply<i64> {
+        let at = self.fences.partitions.place(id);
         let (reply, end) = oneshot::channel();
-        let _ = self.fences.orders.send(Order::Append { at: remote(id), batch, reply });
+        let _ = self.fences.orders.send(Order::Append { at, batch, reply });
         let stopped = |_| Err(PartitionError::Unavailable("the writer has stopped".into()));
         Box::pin(async move { end.await.unwrap_or_else(stopped) })
     }

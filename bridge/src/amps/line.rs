@@ -12,10 +12,12 @@ use super::failover::{Failover, Loss};
 use super::socket;
 use super::wire::Wire;
 use crate::config::Tls;
+use crate::partitions::{Partitions, Standing};
 use crate::source::{ConnectionState, Report};
 
 /// A quiet connection that lasts this long was no failure.
 const USEFUL_AFTER: Duration = Duration::from_secs(5);
+const DOUBT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Where a line may lead.
 #[derive(Clone, Copy)]
@@ -23,6 +25,8 @@ pub(crate) struct Servers<'a> {
     pub(crate) uris: &'a [Uri],
     pub(crate) tls: Option<&'a Tls>,
     pub(crate) heartbeat: Duration,
+    /// They say whether the client name is still ours to use.
+    pub(crate) partitions: &'a dyn Partitions,
 }
 
 /// A refusal that makes further attempts pointless.
@@ -114,7 +118,12 @@ impl<'a> Line<'a> {
 
     /// Takes the next step towards a connection, if it is time for one.
     pub(crate) fn connect(&mut self, now: Instant) -> Result<(), Loss> {
+        let partitions = self.servers.partitions;
+        let is_ours = || partitions.standing() == Standing::Latest;
         self.state = match std::mem::replace(&mut self.state, State::Closed) {
+            State::Waiting { until } if now >= until && !is_ours() => {
+                State::Waiting { until: now + DOUBT_PAUSE }
+            }
             State::Waiting { until } if now >= until => {
                 self.report.connection(ConnectionState::Connecting);
                 self.report.update(|status| status.server = Some(self.uri().address()));

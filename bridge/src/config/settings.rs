@@ -98,6 +98,11 @@ impl Settings {
         Ok((body, problems))
     }
 
+    /// For settings that were read from `file` on some node of a cluster, and are trusted as such.
+    pub(crate) fn with_file(self, file: Option<PathBuf>) -> Self {
+        Self { file, ..self }
+    }
+
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
         self.entries.get(key)?.value.as_deref()
     }

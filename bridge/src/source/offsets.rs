@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use amps_proto::{Bookmark, Replay};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::handover::fits;
 use super::ledger::Position;
@@ -13,7 +13,7 @@ use super::{Context, SourceError};
 use crate::config::SourceConfig;
 
 /// How far one task of a bookmark subscription has got.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TaskOffset {
     /// The task's number.

@@ -5,10 +5,10 @@ use std::fmt;
 use std::ops::AddAssign;
 
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// One task at one moment.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TaskStatus {
     /// The task's number, from 0.
@@ -28,7 +28,7 @@ pub struct TaskStatus {
     /// What it promises.
     pub guarantee: Guarantee,
     /// What weakens that promise or holds the task up, in a Kafka cluster that it writes to or reads.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// Where another client could take over a bookmark subscription, as of the last checkpoint.
     pub bookmark: Option<String>,
@@ -40,7 +40,7 @@ pub struct TaskStatus {
 macro_rules! named_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $text)] $variant,)*
@@ -101,7 +101,7 @@ named_enum! {
 }
 
 /// What has become of a task's messages.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counters {
     /// Messages that were made into records, or records that were sent to AMPS.

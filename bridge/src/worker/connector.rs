@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::store::Stored;
 use super::tasks::Tasks;
 use crate::config::{Checked, Direction, Problems, Settings, TargetState};
 use crate::source::{Context, TaskState, TaskStatus};
 
 /// The state of a connector or a task, by Kafka Connect's names.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 #[non_exhaustive]
 pub enum State {
@@ -24,6 +25,8 @@ pub enum State {
     Failed,
     /// About to be restarted on request.
     Restarting,
+    /// Meant to run, in a cluster in which no node is known to be running it just now.
+    Unassigned,
 }
 
 /// A connector as it is now.
@@ -44,6 +47,12 @@ pub struct ConnectorView {
     pub tasks: Vec<TaskView>,
     /// The topics that it has written to, or read, since the process started.
     pub topics: BTreeSet<String>,
+    /// In a cluster, the node that has it, if one does.
+    pub node: Option<i32>,
+    /// What a status calls that node.
+    pub worker_id: Option<String>,
+    /// Whether this process has it, as one that is in no cluster always does.
+    pub is_here: bool,
 }
 
 /// A task as it is now.
@@ -60,8 +69,9 @@ pub struct TaskView {
 #[derive(Clone)]
 pub(super) struct Connector {
     pub(super) settings: Arc<Settings>,
-    /// Whether it is kept in the store. A connector from a file is not, even after a change.
+    /// Whether it is kept in the store. Outside a cluster one from a file is not, even after a change.
     pub(super) is_stored: bool,
+    pub(super) file_checksum: Option<u32>,
     pub(super) target: TargetState,
     /// An error only if settings that were once good have gone bad, say with a secret's file gone.
     pub(super) checked: Result<Arc<Checked>, Problems>,
@@ -74,15 +84,22 @@ pub(super) struct Connector {
 }
 
 impl Connector {
-    pub(super) fn new(
-        settings: Settings,
-        checked: Result<Checked, Problems>,
-        target: TargetState,
-        is_stored: bool,
-    ) -> Self {
-        let (settings, checked) = (Arc::new(settings), checked.map(Arc::new));
-        let earlier_topics = BTreeSet::new();
-        Self { settings, is_stored, target, checked, tasks: None, context: None, earlier_topics }
+    pub(super) fn new(stored: Stored, checked: Result<Checked, Problems>, is_stored: bool) -> Self {
+        Self {
+            settings: Arc::new(stored.settings),
+            is_stored,
+            file_checksum: stored.file_checksum,
+            target: stored.target,
+            checked: checked.map(Arc::new),
+            tasks: None,
+            context: None,
+            earlier_topics: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn stored(&self) -> Stored {
+        let settings = Settings::clone(&self.settings);
+        Stored { settings, target: self.target, file_checksum: self.file_checksum }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -99,12 +116,12 @@ impl Connector {
     }
 
     /// Starts new tasks if it should be running. The old ones must have been stopped.
-    pub(super) fn start(&mut self, context: &Context) {
+    pub(super) fn start(&mut self, context: impl FnOnce() -> Context) {
         self.forget_tasks();
         match &self.checked {
             Ok(checked) if self.target == TargetState::Running => {
                 tracing::info!("connector {}: starting", self.name());
-                let context = self.context.insert(context.for_connector(self.settings.name()));
+                let context = self.context.insert(context());
                 self.tasks = Some(Arc::new(Tasks::start(checked.config.clone(), context)));
             }
             Ok(_) => {
@@ -165,6 +182,9 @@ impl Connector {
                 .flat_map(|tasks| tasks.topics())
                 .chain(self.earlier_topics.iter().cloned())
                 .collect(),
+            node: None,
+            worker_id: None,
+            is_here: true,
         }
     }
 }

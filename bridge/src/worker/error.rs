@@ -41,4 +41,34 @@ pub enum WorkerError {
     /// The worker is shutting down.
     #[error("amphour is shutting down; try again once it is back")]
     ShuttingDown,
+    /// Another node of the cluster changed the connector at the same moment.
+    #[error("the connector {0:?} was changed on another node at the same time; try again")]
+    Overtaken(String),
+    /// The cluster's store, or the node that runs the connector, did not answer. The call may have
+    /// had its effect.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The node that runs the connector has one of these errors.
+    #[error("{message}")]
+    OnOwner {
+        /// Its text.
+        message: String,
+        /// Whether the fault lies in what was asked for.
+        is_bad_request: bool,
+    },
+}
+
+impl WorkerError {
+    /// Whether the fault lies in what was asked for.
+    pub fn is_bad_request(&self) -> bool {
+        match self {
+            Self::Offsets(cause) => cause.is_bad_request(),
+            Self::SinkOffsets(cause) => cause.is_bad_request(),
+            Self::OnOwner { is_bad_request, .. } => *is_bad_request,
+            Self::Storage(_) | Self::ShuttingDown | Self::Overtaken(_) | Self::Unavailable(_) => {
+                false
+            }
+            _ => true,
+        }
+    }
 }

@@ -2,9 +2,13 @@
 //!
 //! A connector made over REST is kept in a [`Store`] together with its target state. One from a
 //! file is not: it can be changed in every way, but at the next start its file is the truth again.
+//! In a cluster both kinds are kept, and each runs on one of the workers that have
+//! [joined](Worker::join).
 
+mod cluster;
 mod connector;
 mod error;
+mod orders;
 mod roster;
 mod store;
 mod tasks;
@@ -16,17 +20,20 @@ use std::fmt;
 use std::sync::Arc;
 
 use tokio::task::{JoinHandle, JoinSet};
+use tokio_util::task::AbortOnDropHandle;
 
+pub use cluster::{Answerer, Peer, Peers};
 pub use connector::{ConnectorView, State, TaskView};
 pub use error::WorkerError;
 pub use store::{Store, StoreReply};
 
-use crate::config::{Checked, ConnectorConfig, Environment, Problems, Settings, TargetState};
+use crate::config::{Checked, Environment, Problems, Settings, TargetState};
 use crate::partitions::PartitionId;
-use crate::sink;
 use crate::source::{Context, TaskOffset};
 use connector::Connector;
-use roster::Roster;
+use orders::{Order, Positions};
+use roster::{Keeping, Roster};
+use store::Stored;
 
 /// Runs connectors. It is a cheap clone.
 ///
@@ -37,6 +44,8 @@ pub struct Worker {
     roster: Arc<Roster>,
     /// Held for the length of a change. It is false from the start of a shutdown.
     is_open: Arc<tokio::sync::Mutex<bool>>,
+    /// What keeps it in step with a cluster, until the last clone goes.
+    errands: Option<Arc<AbortOnDropHandle<()>>>,
 }
 
 /// What [`Worker::restart`] restarts.
@@ -68,38 +77,41 @@ impl Worker {
         let stored = store.load().await.map_err(unreadable)?;
         let stored = stored
             .iter()
-            .map(|(name, value)| store::decode(name, value))
+            .map(|(name, value)| Stored::decode(name, value))
             .collect::<Result<Vec<_>, _>>()?;
         context.recover().await;
 
-        let roster =
-            Arc::new(Roster { context, store, environment, connectors: Default::default() });
+        let worker = Self::new(Roster::new(context, Keeping::Alone(store), environment));
+        let roster = &worker.roster;
         for file in files {
-            let (settings, target) = (file.settings.clone(), file.settings.initial_state());
-            roster.add(Connector::new(settings, Ok(file), target, false));
+            roster.add(Connector::new(Stored::new(file.settings.clone()), Ok(file), false));
         }
-        for (settings, target) in stored {
-            if roster.get(settings.name()).is_ok() {
+        for stored in stored {
+            if roster.get(stored.settings.name()).is_ok() {
                 tracing::warn!(
                     "connector {}: its file is used, not the config that was sent over REST",
-                    settings.name()
+                    stored.settings.name()
                 );
                 continue;
             }
-            let checked = roster.check(&settings).await;
-            roster.add(Connector::new(settings, checked, target, true));
+            let checked = roster.check(&stored.settings).await;
+            roster.add(Connector::new(stored, checked, true));
         }
-        Ok(Self { roster, is_open: Arc::new(true.into()) })
+        Ok(worker)
+    }
+
+    fn new(roster: Roster) -> Self {
+        Self { roster: Arc::new(roster), is_open: Arc::new(true.into()), errands: None }
     }
 
     /// Every connector, in the order of their names.
     pub fn connectors(&self) -> Vec<ConnectorView> {
-        self.roster.connectors.read().values().map(Connector::view).collect()
+        self.roster.connectors.read().values().map(|it| self.roster.view(it)).collect()
     }
 
     /// The connector of this name.
     pub fn connector(&self, name: &str) -> Result<ConnectorView, WorkerError> {
-        Ok(self.roster.get(name)?.view())
+        Ok(self.roster.view(&self.roster.get(name)?))
     }
 
     /// The errors and warnings that [`Worker::put`] would find in these settings.
@@ -115,77 +127,87 @@ impl Worker {
 
     /// Adds a connector in its [`Settings::initial_state`].
     pub async fn create(&self, settings: Settings) -> Result<ConnectorView, WorkerError> {
-        self.change(|roster| async move { roster.create(settings).await }).await
+        let created = self.change(|roster| async move { roster.create(settings).await }).await?;
+        Ok(self.shown(created).await)
     }
 
     /// Creates a connector or replaces its settings, and says whether it is new. Its tasks restart
     /// only if a value has changed.
     pub async fn put(&self, settings: Settings) -> Result<(ConnectorView, bool), WorkerError> {
-        self.change(|roster| async move {
+        let put = self.change(|roster| async move {
             match roster.get(settings.name()) {
                 Ok(old) => Ok((roster.replace(old, settings).await?, false)),
                 Err(_) => Ok((roster.create(settings).await?, true)),
             }
-        })
-        .await
+        });
+        let (connector, is_new) = put.await?;
+        Ok((self.shown(connector).await, is_new))
     }
 
     /// Changes some settings of the connector that `changes` names. A null removes its key.
     pub async fn patch(&self, mut changes: Settings) -> Result<ConnectorView, WorkerError> {
-        self.change(|roster| async move {
+        let patch = self.change(|roster| async move {
             let old = roster.get(changes.name())?;
             changes.fill_from(&old.settings);
             roster.replace(old, changes).await
-        })
-        .await
+        });
+        Ok(self.shown(patch.await?).await)
     }
 
     /// Pauses, resumes or stops a connector. Tasks that stop have done so when this returns.
     pub async fn set_target(&self, name: &str, target: TargetState) -> Result<(), WorkerError> {
-        let name = name.to_owned();
-        self.change(|roster| async move { roster.set_target(&name, target).await }).await
+        let own = name.to_owned();
+        self.change(|roster| async move { roster.set_target(&own, target).await }).await?;
+        self.in_effect(name).await;
+        Ok(())
     }
 
     /// Restarts a connector, and gives it as it was with what was chosen [`State::Restarting`].
     pub async fn restart(&self, name: &str, scope: Restart) -> Result<ConnectorView, WorkerError> {
-        let name = name.to_owned();
-        self.change(|roster| async move { roster.restart(&name, scope).await }).await
+        let known = self.latest(name).await?;
+        let (mut plan, mut tasks) = (self.shown(known).await, Vec::new());
+        let is_chosen = |state: State| !scope.only_failed || state == State::Failed;
+        if is_chosen(plan.state) {
+            plan.state = State::Restarting;
+        }
+        for task in plan.tasks.iter_mut().filter(|it| scope.include_tasks && is_chosen(it.state)) {
+            task.state = State::Restarting;
+            tasks.push(task.status.id);
+        }
+        if plan.state == State::Restarting || !tasks.is_empty() {
+            self.order(name, Order::Restart(tasks)).await?;
+        }
+        Ok(plan)
     }
 
     /// Restarts one task. A paused one stays paused.
     pub async fn restart_task(&self, name: &str, index: u32) -> Result<(), WorkerError> {
-        let name = name.to_owned();
-        self.change(|roster| async move {
-            let connector = roster.get(&name)?;
-            if !connector.view().tasks.iter().any(|task| task.status.id == index) {
-                return Err(WorkerError::NoSuchTask(name, index));
-            }
-            roster.restart_tasks(connector, &[index]).await
-        })
-        .await
+        let known = self.latest(name).await?;
+        if !self.shown(known).await.tasks.iter().any(|task| task.status.id == index) {
+            return Err(WorkerError::NoSuchTask(name.to_owned(), index));
+        }
+        self.order(name, Order::Restart(vec![index])).await.map(drop)
     }
 
     /// Stops and forgets a connector. As in Connect its offsets stay, for the next of its name.
     pub async fn delete(&self, name: &str) -> Result<(), WorkerError> {
-        let name = name.to_owned();
-        self.change(|roster| async move { roster.delete(&name).await }).await
+        let own = name.to_owned();
+        self.change(|roster| async move { roster.delete(&own).await }).await?;
+        self.in_effect(name).await;
+        Ok(())
     }
 
     /// Empties the list of topics that a connector has used, if there is such a connector.
     pub async fn reset_topics(&self, name: &str) -> Result<(), WorkerError> {
-        let name = name.to_owned();
-        self.change(|roster| async move {
-            roster.reset_topics(&name);
-            Ok(())
-        })
-        .await
+        match self.order(name, Order::ResetTopics).await {
+            Ok(_) | Err(WorkerError::NotFound(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// Where each task of a source would resume.
     pub async fn offsets(&self, name: &str) -> Result<Vec<TaskOffset>, WorkerError> {
-        let checked = self.roster.get(name)?.checked?;
-        let config = checked.config.source().ok_or_else(|| other_direction(name))?;
-        Ok(self.roster.context.read_offsets(config).await?)
+        self.order(name, Order::ReadOffsets).await?.of_source.ok_or_else(|| other_direction(name))
     }
 
     /// Where a sink would resume in each partition.
@@ -193,9 +215,8 @@ impl Worker {
         &self,
         name: &str,
     ) -> Result<BTreeMap<PartitionId, i64>, WorkerError> {
-        let checked = self.roster.get(name)?.checked?;
-        let config = checked.config.sink().ok_or_else(|| other_direction(name))?;
-        Ok(sink::offsets::read(&self.roster.context, config).await?)
+        let offsets = self.order(name, Order::ReadOffsets).await?.of_sink;
+        offsets.map(BTreeMap::from_iter).ok_or_else(|| other_direction(name))
     }
 
     /// Makes a stopped sink go on from these offsets, or with `None` start a partition afresh.
@@ -204,13 +225,7 @@ impl Worker {
         name: &str,
         offsets: Vec<(PartitionId, Option<i64>)>,
     ) -> Result<(), WorkerError> {
-        let name = name.to_owned();
-        self.change(|roster| async move {
-            let checked = roster.stopped(&name)?;
-            let config = checked.config.sink().ok_or_else(|| other_direction(&name))?;
-            Ok(sink::offsets::alter(&roster.context.for_connector(&name), config, offsets).await?)
-        })
-        .await
+        self.order_if_stopped(name, Order::AlterSinkOffsets(offsets)).await
     }
 
     /// Makes tasks of a stopped source resume after a bookmark, or with `None` start afresh.
@@ -219,26 +234,12 @@ impl Worker {
         name: &str,
         offsets: Vec<(u32, Option<String>)>,
     ) -> Result<(), WorkerError> {
-        let name = name.to_owned();
-        self.change(|roster| async move {
-            let checked = roster.stopped(&name)?;
-            let config = checked.config.source().ok_or_else(|| other_direction(&name))?;
-            Ok(roster.context.for_connector(&name).alter_offsets(config, &offsets).await?)
-        })
-        .await
+        self.order_if_stopped(name, Order::AlterOffsets(offsets)).await
     }
 
     /// Makes a stopped connector start afresh.
     pub async fn reset_offsets(&self, name: &str) -> Result<(), WorkerError> {
-        let name = name.to_owned();
-        self.change(|roster| async move {
-            let context = roster.context.for_connector(&name);
-            match &roster.stopped(&name)?.config {
-                ConnectorConfig::Source(config) => Ok(context.reset_offsets(config).await?),
-                ConnectorConfig::Sink(config) => Ok(sink::offsets::reset(&context, config).await?),
-            }
-        })
-        .await
+        self.order_if_stopped(name, Order::ResetOffsets).await
     }
 
     /// Stops every task cleanly and refuses further changes. Target states stay as they are.
@@ -249,7 +250,57 @@ impl Worker {
             let stops =
                 connectors.into_iter().map(|connector| async move { connector.stop().await });
             JoinSet::from_iter(stops).join_all().await;
+            if let Some(cluster) = self.roster.cluster() {
+                cluster.leave_all().await;
+            }
         }
+    }
+
+    /// Waits for the node that runs a connector to make a change that has been stored. If that
+    /// node does not answer, the change stands all the same.
+    async fn in_effect(&self, name: &str) -> Option<ConnectorView> {
+        let _ = self.roster.cluster()?.pass_on(self, name, &Order::Follow).await;
+        self.connector(name).ok()
+    }
+
+    async fn shown(&self, changed: ConnectorView) -> ConnectorView {
+        self.in_effect(changed.settings.name()).await.unwrap_or(changed)
+    }
+
+    /// The connector once the changes that were asked for before, on any node, are known here.
+    async fn latest(&self, name: &str) -> Result<ConnectorView, WorkerError> {
+        self.change(|_| async { Ok(()) }).await?;
+        self.connector(name)
+    }
+
+    async fn order(&self, name: &str, order: Order) -> Result<Positions, WorkerError> {
+        match self.roster.cluster() {
+            Some(cluster) => cluster.pass_on(self, name, &order).await,
+            None => Ok(self.obey(name, order).await?.unwrap_or_default()),
+        }
+    }
+
+    async fn order_if_stopped(&self, name: &str, order: Order) -> Result<(), WorkerError> {
+        self.latest(name).await?;
+        if self.roster.get(name)?.target != TargetState::Stopped {
+            return Err(WorkerError::NotStopped(name.to_owned()));
+        }
+        self.order(name, order).await.map(drop)
+    }
+
+    /// `None` if another node has the connector.
+    async fn obey(&self, name: &str, order: Order) -> Result<Option<Positions>, WorkerError> {
+        if let Order::ReadOffsets = order {
+            return self.roster.positions(name).await.map(Some);
+        }
+        let name = name.to_owned();
+        self.change(|roster| async move {
+            match roster.is_here(&name) {
+                true => roster.obey(&name, order).await.map(Some),
+                false => Ok(None),
+            }
+        })
+        .await
     }
 
     /// An HTTP client that hangs up drops its future. A change in that future could stop halfway,
@@ -259,12 +310,18 @@ impl Worker {
         T: Send + 'static,
         F: Future<Output = Result<T, WorkerError>> + Send + 'static,
     {
+        if let Some(cluster) = self.roster.cluster() {
+            cluster.catch_up().await;
+        }
         let is_open = Arc::clone(&self.is_open).lock_owned().await;
         if !*is_open {
             return Err(WorkerError::ShuttingDown);
         }
-        let change = make(Arc::clone(&self.roster));
+        let (change, roster) = (make(Arc::clone(&self.roster)), Arc::clone(&self.roster));
         joined(tokio::spawn(async move {
+            if let Some(cluster) = roster.cluster() {
+                cluster.follow(&roster).await;
+            }
             let outcome = change.await;
             drop(is_open);
             outcome

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::cluster::Cluster;
 use super::connector::Connector;
-use super::{ConnectorView, Restart, State, Store, WorkerError, store};
+use super::store::Stored;
+use super::{ConnectorView, Store, WorkerError};
 use crate::config::{Checked, Environment, Problems, Settings, TargetState};
 use crate::source::Context;
 
@@ -16,12 +18,50 @@ const MAX_CONNECTORS: usize = 1000;
 
 pub(super) struct Roster {
     pub(super) context: Context,
-    pub(super) store: Arc<dyn Store>,
-    pub(super) environment: Environment,
+    keeping: Keeping,
+    environment: Environment,
     pub(super) connectors: RwLock<BTreeMap<String, Connector>>,
 }
 
+/// Where the connectors are stored.
+pub(super) enum Keeping {
+    Alone(Arc<dyn Store>),
+    Shared(Arc<Cluster>),
+}
+
 impl Roster {
+    pub(super) fn new(context: Context, keeping: Keeping, environment: Environment) -> Self {
+        Self { context, keeping, environment, connectors: RwLock::default() }
+    }
+
+    pub(super) fn cluster(&self) -> Option<&Cluster> {
+        if let Keeping::Shared(cluster) = &self.keeping { Some(cluster) } else { None }
+    }
+
+    pub(super) fn is_here(&self, name: &str) -> bool {
+        self.cluster().is_none_or(|cluster| cluster.owns(name))
+    }
+
+    pub(super) fn view(&self, connector: &Connector) -> ConnectorView {
+        match self.cluster() {
+            Some(cluster) => cluster.view(connector.view()),
+            None => connector.view(),
+        }
+    }
+
+    /// For one run of a connector, or for one change to its offsets.
+    pub(super) fn context_for(&self, name: &str) -> Context {
+        self.cluster().iter().for_each(|cluster| cluster.interrupt_settling(name));
+        self.context.for_connector(name)
+    }
+
+    fn start(&self, connector: &mut Connector) {
+        let name = connector.name().to_owned();
+        if self.is_here(&name) {
+            connector.start(|| self.context_for(&name));
+        }
+    }
+
     pub(super) fn get(&self, name: &str) -> Result<Connector, WorkerError> {
         self.connectors
             .read()
@@ -31,7 +71,7 @@ impl Roster {
     }
 
     fn publish(&self, connector: Connector) -> ConnectorView {
-        let view = connector.view();
+        let view = self.view(&connector);
         self.connectors.write().insert(connector.name().to_owned(), connector);
         view
     }
@@ -41,22 +81,26 @@ impl Roster {
         let (roster, settings) = (Arc::clone(self), settings.clone());
         let check = move || {
             let checked = settings.check(&roster.environment)?;
-            let others: Vec<_> = (roster.connectors.read().values())
-                .filter(|other| other.name() != settings.name())
-                .filter_map(|other| other.checked.clone().ok())
-                .collect();
+            let others = roster.checked_but(|other| other == settings.name());
             checked.check_against(others.iter().map(Arc::as_ref)).map(|()| checked)
         };
         // Placeholders and paths are looked up on disk.
         super::joined(tokio::task::spawn_blocking(check)).await
     }
 
+    /// The connectors whose settings are good, less some.
+    pub(super) fn checked_but(&self, is_left_out: impl Fn(&str) -> bool) -> Vec<Arc<Checked>> {
+        (self.connectors.read().values())
+            .filter(|other| !is_left_out(other.name()))
+            .filter_map(|other| other.checked.clone().ok())
+            .collect()
+    }
+
     async fn save(&self, connector: &Connector) -> Result<(), WorkerError> {
         if !connector.is_stored {
             return Ok(());
         }
-        self.write(connector.name(), Some(store::encode(&connector.settings, connector.target)))
-            .await
+        self.write(connector.name(), Some(connector.stored().encode())).await
     }
 
     async fn write(&self, name: &str, value: Option<bytes::Bytes>) -> Result<(), WorkerError> {
@@ -65,14 +109,38 @@ impl Roster {
                 "cannot store the change to the connector {name:?}: {cause}"
             ))
         };
-        self.store.save(name, value).await.map_err(failed)
+        match &self.keeping {
+            Keeping::Alone(store) => store.save(name, value).await.map_err(failed),
+            Keeping::Shared(cluster) => cluster.save(name, value).await,
+        }
     }
 
     /// Takes in a connector that has no tasks yet.
     pub(super) fn add(&self, mut connector: Connector) -> ConnectorView {
-        connector.log_warnings();
-        connector.start(&self.context);
+        if self.is_here(connector.name()) {
+            connector.log_warnings();
+        }
+        self.start(&mut connector);
         self.publish(connector)
+    }
+
+    /// Makes a change that has been stored already, by any node of a cluster.
+    pub(super) async fn adopt(&self, stored: Stored, checked: Result<Checked, Problems>) {
+        let mut new = Connector::new(stored, checked, true);
+        if let Ok(old) = self.get(new.name()) {
+            let has_same_values = new.checked.as_ref().is_ok_and(|it| old.has_values_of(it));
+            if !has_same_values || new.target != old.target {
+                old.stop().await;
+            }
+            let keeps_tasks = new.target == old.target || new.target == TargetState::Paused;
+            (new.tasks, new.context) = (old.tasks, old.context);
+            new.earlier_topics = old.earlier_topics;
+            if has_same_values && keeps_tasks {
+                self.publish(new);
+                return;
+            }
+        }
+        self.add(new);
     }
 
     pub(super) async fn create(
@@ -86,8 +154,7 @@ impl Roster {
         if self.connectors.read().len() >= MAX_CONNECTORS {
             return Err(WorkerError::TooMany(MAX_CONNECTORS));
         }
-        let target = settings.initial_state();
-        let connector = Connector::new(settings, Ok(checked), target, true);
+        let connector = Connector::new(Stored::new(settings), Ok(checked), true);
         self.save(&connector).await?;
         Ok(self.add(connector))
     }
@@ -118,7 +185,7 @@ impl Roster {
         }
         new.log_warnings();
         old.stop().await;
-        new.start(&self.context);
+        self.start(&mut new);
         Ok(self.publish(new))
     }
 
@@ -137,41 +204,13 @@ impl Roster {
         match target {
             TargetState::Running => {
                 new.checked = self.check(&new.settings).await.map(Arc::new);
-                new.start(&self.context);
+                self.start(&mut new);
             }
             TargetState::Paused => {}
             TargetState::Stopped => new.forget_tasks(),
         }
         self.publish(new);
         Ok(())
-    }
-
-    pub(super) async fn restart(
-        self: &Arc<Self>,
-        name: &str,
-        scope: Restart,
-    ) -> Result<ConnectorView, WorkerError> {
-        let old = self.get(name)?;
-        let mut plan = old.view();
-        let is_chosen = |state: State| !scope.only_failed || state == State::Failed;
-        if is_chosen(plan.state) {
-            plan.state = State::Restarting;
-        }
-        for task in
-            plan.tasks.iter_mut().filter(|task| scope.include_tasks && is_chosen(task.state))
-        {
-            task.state = State::Restarting;
-        }
-        let tasks: Vec<u32> = plan
-            .tasks
-            .iter()
-            .filter(|task| task.state == State::Restarting)
-            .map(|task| task.status.id)
-            .collect();
-        if plan.state == State::Restarting || !tasks.is_empty() {
-            self.restart_tasks(old, &tasks).await?;
-        }
-        Ok(plan)
     }
 
     /// Resolves the placeholders afresh, since a changed password is a common reason to restart.
@@ -196,7 +235,7 @@ impl Roster {
         };
         old.stop().await;
         let mut new = Connector { checked, ..old };
-        new.start(&self.context);
+        self.start(&mut new);
         self.publish(new);
         Ok(())
     }
@@ -205,10 +244,16 @@ impl Roster {
         let connector = self.get(name)?;
         // Also for a connector from a file, which may be hiding a stored one of the same name.
         self.write(name, None).await?;
-        connector.stop().await;
-        self.connectors.write().remove(name);
-        tracing::info!("connector {name}: deleted");
+        self.remove(connector.name()).await;
         Ok(())
+    }
+
+    pub(super) async fn remove(&self, name: &str) {
+        if let Ok(connector) = self.get(name) {
+            connector.stop().await;
+            self.connectors.write().remove(name);
+            tracing::info!("connector {name}: deleted");
+        }
     }
 
     pub(super) fn reset_topics(&self, name: &str) {

@@ -28,7 +28,8 @@ const PEER_TIMEOUT: Duration = Duration::from_secs(10);
 impl Broker {
     /// Like [`open`](Self::open), as node `node.id` of a cluster. It waits for as long as the store
     /// is out of reach. [Serve](Self::serve) without delay, since the others now count on it.
-    pub async fn join(config: Config, membership: Membership) -> Result<Arc<Self>, OpenError> {
+    pub async fn join(mut config: Config, membership: Membership) -> Result<Arc<Self>, OpenError> {
+        config.settings.suit_cluster();
         let store = Arc::clone(&membership.store);
         let directory = blocking({
             let config = config.clone();
@@ -85,7 +86,7 @@ impl Cluster {
         let Membership { store, endpoints, peer_listener, peer_security, http_url } = membership;
         let (id, settings) = (identity.node_id, &config.settings);
         let mut peer_config = kafka_client::Config::default();
-        peer_config.client_id = Some(Str::from(format!("amphour-node-{id}")));
+        peer_config.client_id = Some(Str::from(format!("{}{id}", super::PEER_CLIENT_ID)));
         peer_config.security = peer_security;
         peer_config.connect_timeout = PEER_TIMEOUT;
         // The first batch of an answer comes whatever its size, and each partition has a header.
@@ -110,6 +111,7 @@ impl Cluster {
             applied: watch::Sender::new(0),
             lease: Default::default(),
             is_watching: Default::default(),
+            questions: Default::default(),
             is_leaving: Default::default(),
             expulsion: Default::default(),
             halted: Default::default(),

@@ -23,6 +23,7 @@ mod leaving;
 mod mirror;
 mod node;
 mod presence;
+mod questions;
 mod states;
 mod upkeep;
 
@@ -44,8 +45,11 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::founding::refuse_if_member;
 pub(crate) use self::keys::{META, META_SERIAL, Tombstone};
 pub use self::node::{Endpoint, Node};
+pub(crate) use self::questions::Question;
 use crate::{Address, Broker, Refusal};
 
+/// How the client id of a node starts.
+pub(crate) const PEER_CLIENT_ID: &str = "amphour-node-";
 /// How long the mirror gets to show a change that this node has made.
 const ECHO_PATIENCE: Duration = Duration::from_secs(20);
 
@@ -89,6 +93,7 @@ pub struct Cluster {
     is_watching: AtomicBool,
     is_leaving: AtomicBool,
     expulsion: OnceLock<String>,
+    questions: questions::Questions,
     /// Ends the tasks.
     halted: CancellationToken,
 }
@@ -97,6 +102,11 @@ impl Cluster {
     /// This run of this node.
     pub fn member(&self) -> Member {
         self.own.member()
+    }
+
+    /// What this node tells the others of itself.
+    pub fn own(&self) -> &Node {
+        &self.own
     }
 
     /// The nodes that hold a lease, in order of id.

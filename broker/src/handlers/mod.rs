@@ -66,6 +66,7 @@ use kafka_proto::{ApiKey, ErrorCode, Message, Str, TopicId};
 pub(crate) use self::fetch::FetchSessions;
 pub(crate) use self::produce::Producing;
 use crate::access::{Access, Operation};
+use crate::cluster::Question;
 use crate::connection::{Hangup, Outbox, Session};
 use crate::topics::TopicRef;
 use crate::{Broker, Refusal, Topic};
@@ -84,6 +85,17 @@ impl Context<'_> {
 
     fn access(&self) -> Access<'_> {
         Access::new(self.broker, self.session, self.header.api_key)
+    }
+
+    /// Whether the topic is closed to this client's records. A node forwards those of its embedder
+    /// to their leader. The client id keeps others from doing so by mistake where there are no ACLs.
+    fn is_shut_out_of(&self, topic: &str) -> bool {
+        let is_node = || {
+            self.broker.cluster().is_some()
+                && self.header.client_id.as_ref().is_some_and(|id| id.starts_with(crate::cluster::PEER_CLIENT_ID))
+                && self.access().cluster(Operation::ClusterAction).is_ok()
+        };
+        crate::topics::is_internal(topic) && !(crate::topics::is_own(topic) && is_node())
     }
 
     /// A topic of a Produce or Fetch request. From v13 both go by id (KIP-516).
@@ -199,6 +211,10 @@ pub(crate) async fn answer(
         // A client that is newer than we are must still be able to learn what we speak.
         ApiKey::ApiVersions if !ApiKey::ApiVersions.versions().contains(&cx.version()) => {
             Ok(outbox.put_unsupported_version(&cx.header)?)
+        }
+        ApiKey::DescribeCluster if let Some(question) = Question::within(&body, cx.version()) => {
+            let allowed = cx.access().cluster(Operation::ClusterAction);
+            Ok(outbox.put(&cx.header, &Box::pin(question.answer(cx.broker, allowed)).await)?)
         }
         // Boxed, so that no connection carries room for the largest handler's state.
         _ => Box::pin(dispatch(cx, body, outbox)).await,

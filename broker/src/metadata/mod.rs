@@ -103,6 +103,25 @@ impl MetadataStore {
         if changes.is_empty() { Ok(()) } else { self.update(|update| update.write(changes)) }
     }
 
+    /// Sets or removes a key if its value is still `old`, and says whether it was.
+    pub fn replace(
+        &self,
+        key: String,
+        old: Option<&Bytes>,
+        new: Option<Bytes>,
+    ) -> Result<bool, Refusal> {
+        let changes = [(key, new)];
+        self.update(|update| match self.get(&changes[0].0).as_ref() == old {
+            true => update.write(&changes).map(|()| true),
+            false => Ok(false),
+        })
+    }
+
+    /// Waits until the changes that other nodes had made before the call can be read here.
+    pub fn catch_up(&self) -> Result<(), Refusal> {
+        self.update(|_| Ok(()))
+    }
+
     /// Runs a change that depends on what the metadata holds. In a cluster it is run again if
     /// another node's change gets in first, and it may write only once.
     pub(crate) fn update<T>(

@@ -131,7 +131,8 @@ pub(super) async fn tasks(api: State, name: Name) -> Reply {
 pub(super) async fn task_status(api: State, Path((name, task)): NameAndTask) -> Reply {
     let connector = api.worker.connector(&name)?;
     let found = connector.tasks.iter().find(|found| task.parse() == Ok(found.status.id));
-    Ok(Json(replies::task_status(found.ok_or_else(|| unknown_task(&name, &task))?, &api.worker_id)))
+    let worker_id = replies::worker_id(&connector, &api.worker_id);
+    Ok(Json(replies::task_status(found.ok_or_else(|| unknown_task(&name, &task))?, worker_id)))
 }
 
 pub(super) async fn restart_task(api: State, Path((name, task)): NameAndTask) -> Reply<StatusCode> {

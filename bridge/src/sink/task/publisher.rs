@@ -58,7 +58,8 @@ impl<'a> Publisher<'a> {
         let config = run.config;
         let (uris, tls, heartbeat) =
             (&*config.uris, config.tls.as_ref(), config.heartbeat_interval);
-        let servers = Servers { uris, tls, heartbeat };
+        let servers =
+            Servers { uris, tls, heartbeat, partitions: run.connector.context.partitions() };
         let line = Line::new(servers, run.lane.to_owned(), run.report, run.now());
         Self { run, line, connection: None, counters: Counters::default(), leave_by: None }
     }

@@ -8,6 +8,6 @@ mod stamp;
 mod store;
 
 pub(super) use checkpoint::{Checkpoint, Checkpoints, Share, Writing};
-pub(super) use settle::{read_mirror, settle, settle_all};
+pub(super) use settle::{read_mirror, settle, settle_all, settle_connector};
 pub(super) use stamp::{Owner, Stamp};
 pub(super) use store::{Memory, Store};

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::stamp::POSITION_HEADER;
 use super::{Checkpoint, Stamp, Store, Writing, positions_topic};
 use crate::partitions::{PartitionId, Partitions, Writer};
+use crate::positions;
 use crate::scan::scan;
 use crate::source::ledger::Mirror;
 use crate::source::mode::Mode;
@@ -17,18 +18,30 @@ use crate::source::{Context, SourceError};
 /// Settles every checkpoint in the topic. One that resists keeps the cleaner off its partitions.
 pub(crate) async fn settle_all(context: &Context) -> Result<(), SourceError> {
     for (connector, encoded) in positions_topic::read(context.partitions()).await? {
-        let settled = async {
-            let checkpoints = positions_topic::decode(&encoded)?;
-            let store = Store::in_topic(context, &connector, checkpoints.clone());
-            checkpoints.iter().for_each(|(&task, checkpoint)| store.hold(task, Some(checkpoint)));
-            for checkpoint in checkpoints.into_values() {
-                settle(&store, checkpoint).await?;
-            }
-            Ok::<_, SourceError>(())
-        };
-        if let Err(error) = settled.await {
+        if let Err(error) = settle_encoded(context, &connector, &encoded).await {
             tracing::warn!("connector {connector}: cannot recover its position yet: {error}");
         }
+    }
+    Ok(())
+}
+
+/// Takes a connector of either kind over from whoever ran it last, and settles its checkpoints.
+pub(crate) async fn settle_connector(context: &Context, name: &str) -> Result<(), SourceError> {
+    positions::take_over(context.partitions(), name).await?;
+    let encoded = positions_topic::read(context.partitions()).await?.remove(name);
+    settle_encoded(context, name, &encoded.unwrap_or_default()).await
+}
+
+async fn settle_encoded(
+    context: &Context,
+    connector: &str,
+    encoded: &positions_topic::Encoded,
+) -> Result<(), SourceError> {
+    let checkpoints = positions_topic::decode(encoded)?;
+    let store = Store::in_topic(context, connector, checkpoints.clone());
+    checkpoints.iter().for_each(|(&task, checkpoint)| store.hold(task, Some(checkpoint)));
+    for checkpoint in checkpoints.into_values() {
+        settle(&store, checkpoint).await?;
     }
     Ok(())
 }

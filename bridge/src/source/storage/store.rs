@@ -225,6 +225,7 @@ impl Store {
         let writing = checkpoint.and_then(|checkpoint| checkpoint.writing.as_ref());
         let from: Vec<_> = writing.into_iter().flat_map(|writing| writing.partitions()).collect();
         self.context.partitions().hold(&self.writer_name(task), &from);
+        self.context.note_hold(&self.connector, task, from);
     }
 
     /// The file is only a copy, so its troubles stop nothing.

@@ -29,7 +29,7 @@ use crate::access::Operation;
 use crate::connection::{Hangup, Lease, Outbox};
 use crate::error::refuse;
 use crate::partition::Acks;
-use crate::{Partition, Pending, Refusal, Stored, Topic, topics};
+use crate::{Partition, Pending, Refusal, Stored, Topic};
 
 const FEW_ENTRIES: usize = 20;
 /// About what a partition takes in the request and in the response together.
@@ -149,7 +149,7 @@ async fn check(
     if ![ACKS_NONE, ACKS_LEADER, ACKS_ALL].contains(&acks) {
         refuse!(INVALID_REQUIRED_ACKS, "acks must be 0, 1 or all");
     }
-    if topics::is_internal(topic.name()) {
+    if cx.is_shut_out_of(topic.name()) {
         refuse!(
             INVALID_TOPIC_EXCEPTION,
             "topic {} is internal, and only the broker writes to it",

@@ -63,6 +63,7 @@ impl<'a> Run<'a> {
             uris: &config.uris,
             tls: config.tls.as_ref(),
             heartbeat: config.heartbeat_interval,
+            partitions: context.partitions(),
         };
         Ok(Self {
             task,
