@@ -106,19 +106,16 @@ impl PartitionState {
     /// Whatever it has said of that log must be void by then. Only a new epoch sees to that: a
     /// leader could otherwise bring it into sync on the strength of a fetch from before the
     /// failure. If it is the last in sync it stays so, and may cut nothing that could be committed.
+    ///
+    /// A node that will lose nothing that it has vouched for passes -1, and need not wait.
     pub fn before_mending(&self, node: NodeId, epoch: i32) -> Option<Self> {
         let mut next = self.clone();
         if self.isr.iter().any(|member| member.node != node) {
             next.retain_in_sync(|member| member.node != node);
         }
         next.claims.retain(|claim| claim.member.node != node);
-        next.epoch = next.epoch.max(epoch + 1);
+        next.epoch = next.epoch.max(epoch.saturating_add(1));
         (next != *self).then_some(next)
-    }
-
-    /// Without a node whose log has failed, unless it is the last in sync: its log may be mended.
-    pub fn without_failed(&self, node: NodeId) -> Option<Self> {
-        self.without_lost(node).filter(|next| !next.isr.is_empty())
     }
 
     /// With the same leader in a new epoch. A leader whose log has been cut back needs one, or it

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cluster::store::{Revision, Swap};
-use cluster::{Nodes, PartitionState};
+use cluster::{Claim, Nodes, PartitionState};
 use kafka_proto::{ErrorCode, TopicId};
 use tokio::time::Instant;
 
@@ -73,9 +73,16 @@ impl Step {
     fn report(&self) {
         let (name, from, to) = (&self.placed, &*self.from.state, &self.to);
         let in_sync: Vec<_> = to.isr.iter().map(|member| member.node).collect();
-        let was_in_sync = |node| from.in_sync(node).is_some() || from.sealed.is_some();
+        let is_witness = |claim: &Claim| {
+            from.in_sync(claim.member.node).is_some() && claim.position.end >= from.floor
+        };
+        let is_vouched_for = |node| {
+            from.in_sync(node).is_some()
+                || from.sealed.is_some()
+                || from.claims.iter().any(is_witness)
+        };
         match to.leader {
-            Some(node) if from.leader.is_none() && from.floor > 0 && !was_in_sync(node) => {
+            Some(node) if from.leader.is_none() && from.floor > 0 && !is_vouched_for(node) => {
                 tracing::warn!(
                     "{name}: node {node} leads by an unclean election; records may be lost"
                 );

@@ -88,14 +88,6 @@ impl Partition {
         led.map(drop).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)
     }
 
-    /// Whether committed records might be nowhere but in this node's log.
-    pub(super) fn is_counted_on(&self) -> bool {
-        self.replica().is_none_or(|replica| {
-            let state = &replica.standing.lock().known.state;
-            state.leader.is_none() || state.in_sync(replica.member.node).is_some()
-        })
-    }
-
     /// Whether an earlier leader may have shown a high watermark above this one.
     pub(crate) fn may_seem_to_go_back(&self, high_watermark: i64) -> bool {
         self.as_leader(|leader| high_watermark < leader.epoch_start())

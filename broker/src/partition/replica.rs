@@ -30,6 +30,8 @@ pub(super) struct Standing {
     pub(super) leading: Option<Box<Leading>>,
     /// The last epoch that this member must not lead in again.
     spent_epoch: i32,
+    /// The epoch in which its log failed, if mending may take records that it has vouched for.
+    pub(super) failed_in: Option<i32>,
     /// The node is shutting down, and takes no more records.
     pub(super) is_closed: bool,
 }
@@ -57,7 +59,8 @@ pub(super) struct Term {
 
 impl Replica {
     pub(super) fn new(member: Member, known: Known) -> Self {
-        let standing = Standing { known, leading: None, spent_epoch: -1, is_closed: false };
+        let standing =
+            Standing { known, leading: None, spent_epoch: -1, failed_in: None, is_closed: false };
         Self { member, standing: Mutex::new(standing) }
     }
 }
@@ -107,8 +110,9 @@ impl Partition {
     pub(crate) fn learn(&self, known: Known) {
         let Some(Replica { member, standing }) = self.replica() else { return };
         let mut standing = standing.lock();
-        // Peers may have told us of an epoch that the store's news has yet to reach.
-        if known.state.epoch < standing.known.state.epoch {
+        // Peers may tell us of an epoch before the store does, or just after.
+        let age = |known: &Known| (known.state.epoch, known.revision);
+        if age(&known) < age(&standing.known) {
             return;
         }
         let is_same_epoch = known.state.epoch == standing.known.state.epoch;
@@ -255,12 +259,12 @@ impl Partition {
             None => (standing.is_elected(*member) && !standing.should_begin(*member))
                 .then(|| known.state.with_new_epoch()),
         };
+        let next = if is_sound { next } else { self.withdrawal(&mut standing) };
         drop(standing);
         if has_moved {
             self.0.watchers.wake();
         }
-        let next = if is_sound { next } else { known.state.without_failed(member.node) };
-        next.filter(|_| !is_closed).map(|next| (known, next))
+        next.filter(|_| !is_closed && known.revision > 0).map(|next| (known, next))
     }
 
     /// Takes no more records, as leader or as follower.

@@ -71,7 +71,7 @@ impl Broker {
     /// Whether the partition has the log here that its state calls for.
     pub(crate) fn is_settled(&self, partition: &Partition) -> bool {
         partition.known().is_none_or(|Known { state, .. }| match partition.held() {
-            Ok(log) => self.is_replica(&state) && !self.can_replace(log, &state),
+            Ok(log) => self.is_replica(&state) && !(is_damaged(log) && partition.is_dispensable()),
             Err(_) => !self.is_replica(&state),
         })
     }
@@ -121,7 +121,7 @@ impl Broker {
                 .unwrap_or_else(|| Known { state: Arc::new(unborn()), revision: 0 })
         });
         let known: Vec<_> = known.collect();
-        let arranged = self.arrange_logs(name, definition.id, &known, &config);
+        let arranged = self.arrange_logs(name, definition.id, &known, present, &config);
 
         let partitions = known.into_iter().enumerate().map(|(index, known)| {
             let log = self.log_of(name, index as i32);
@@ -149,14 +149,20 @@ impl Broker {
         name: &str,
         id: TopicId,
         known: &[Known],
+        present: Option<&Topic>,
         config: &Arc<LogConfig>,
     ) -> Result<(), Error> {
         let (mut moved, mut damaged, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         for (Known { state, .. }, index) in known.iter().zip(0..) {
+            // A damaged log is given up only when another node leads, and so has every record.
+            let is_dispensable = || match present.and_then(|it| it.partitions.get(index as usize)) {
+                Some(partition) => partition.is_dispensable(),
+                None => state.leader.is_some() && state.in_sync(self.identity.node_id).is_none(),
+            };
             match self.log_of(name, index) {
                 Some(log) if !self.is_replica(state) => moved.push(log),
                 Some(log)
-                    if self.can_replace(&log, state)
+                    if (is_damaged(&log) && is_dispensable())
                         || log.topic_id().is_some_and(|it| it != id) =>
                 {
                     tracing::warn!(
@@ -203,14 +209,11 @@ impl Broker {
         state.replicas.contains(&self.identity.node_id)
     }
 
-    /// A damaged log is given up only when another node leads, and so has every record.
-    fn can_replace(&self, log: &Log, state: &PartitionState) -> bool {
-        log.check().is_err_and(|error| crate::partition::needs_repair(&error))
-            && state.leader.is_some()
-            && state.in_sync(self.identity.node_id).is_none()
-    }
-
     fn log_of(&self, topic: &str, index: i32) -> Option<Log> {
         self.store.get(&LogName::new(topic, index).ok()?)
     }
+}
+
+fn is_damaged(log: &Log) -> bool {
+    log.check().is_err_and(|error| crate::partition::needs_repair(&error))
 }

@@ -63,6 +63,9 @@ impl World {
             None => state.without_lost(id),
             Some(Log { failed_in: Some(epoch), .. }) => return self.mend(id, *epoch),
             Some(_) if run.leaves_by.is_some() => None,
+            Some(_) if state.leading_member() == Some(member) && run.leader.is_none() => {
+                Some(state.with_new_epoch())
+            }
             Some(log) if log.synced < log.end() && self.scenario.syncs => None,
             Some(log) => state.with_claim(Claim { member, position: log.position() }),
         };
@@ -71,15 +74,22 @@ impl World {
         }
     }
 
+    /// Under `disk` it has vouched for nothing that it will lose, and may mend at any time.
     fn mend(&mut self, id: NodeId, failed_in: i32) {
-        if let Some(next) = self.run_of(id).view.state.before_mending(id, failed_in) {
+        let syncs = self.scenario.syncs;
+        let state = &self.run_of(id).view.state;
+        let next = state.before_mending(id, if syncs { -1 } else { failed_in });
+        let may_mend = if syncs { self.random.bool() } else { next.is_none() };
+        if let Some(next) = next {
             self.propose(id, next, false);
-        } else if !self.is_beyond_mending(id) {
+        }
+        if may_mend && !self.is_beyond_mending(id) {
             let log = self.node_mut(id).log.as_mut().unwrap();
             log.cut(log.synced);
             log.failed_in = None;
+            let run = self.run_mut(id);
+            run.spent_epoch = run.view.state.epoch;
             self.note(Event::LogMended);
-            self.take_role(id);
         }
     }
 
@@ -93,12 +103,11 @@ impl World {
     }
 
     fn hand_over(&mut self, id: NodeId) {
-        let now = self.now;
+        let (now, nodes) = (self.now, &self.view_of_nodes(id).nodes);
         let is_late = self.run_of(id).leaves_by.is_some_and(|deadline| deadline <= now);
         let next = self.replica(id).and_then(|(run, log)| {
             log.synced = log.end();
-            let view = &run.view;
-            view.state.handed_over(run.member, log.position(), log.high_watermark, &view.nodes)
+            run.view.state.handed_over(run.member, log.position(), log.high_watermark, nodes)
         });
         match next {
             Some(next) if !is_late => self.propose(id, next, false),

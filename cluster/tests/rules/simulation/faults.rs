@@ -181,7 +181,7 @@ impl World {
     /// Has a node carry out an operator's request, by what it knows.
     fn administer(&mut self, request: Fault, id: NodeId) {
         let Some(view) = self.node(id).run.as_ref().map(|run| Rc::clone(&run.view)) else { return };
-        let (state, nodes) = (&view.state, &view.nodes);
+        let (state, nodes) = (&view.state, &self.view_of_nodes(id).nodes);
         let count = self.random.usize(1..=self.nodes.len());
         let (next, event) = match request {
             Fault::Reassign => (state.reassigned(&self.some_nodes(count), nodes).ok(), Event::Move),

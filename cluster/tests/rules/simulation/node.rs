@@ -27,7 +27,11 @@ pub(super) struct Node {
 pub(super) struct Run {
     pub(super) member: Member,
     pub(super) view: Rc<View>,
+    /// The view before, from which it may have read the nodes just before it reads the state.
+    pub(super) earlier_view: Rc<View>,
     pub(super) leader: Option<Leader>,
+    /// The last epoch that it must not lead in again.
+    pub(super) spent_epoch: i32,
     /// The serial of the fetch whose answer it awaits, and when it gives up.
     pub(super) fetch: Option<(u64, Time)>,
     pub(super) leaderless_since: Option<Time>,
@@ -49,10 +53,18 @@ impl World {
         }
         let member = Member { node: id, incarnation: node.incarnation };
         self.renew(member, false);
-        let view = Rc::clone(&self.store);
+        let (view, earlier_view) = (Rc::clone(&self.store), Rc::clone(&self.store));
         let (leader, fetch, leaderless_since, leaves_by) = Default::default();
-        self.node_mut(id).run =
-            Some(Run { member, view, leader, fetch, leaderless_since, leaves_by });
+        self.node_mut(id).run = Some(Run {
+            member,
+            view,
+            earlier_view,
+            leader,
+            spent_epoch: -1,
+            fetch,
+            leaderless_since,
+            leaves_by,
+        });
         self.take_role(id);
         self.send(Message::Tick(member));
     }
@@ -63,6 +75,7 @@ impl World {
             return;
         }
         let before = std::mem::replace(&mut run.view, Rc::clone(&view));
+        run.earlier_view = Rc::clone(&before);
         if view.state.epoch != before.state.epoch {
             (run.leader, run.fetch) = (None, None);
         }
@@ -91,11 +104,18 @@ impl World {
             assert!(run.leader.is_none(), "the leader changed within an epoch");
         } else if let Some(leader) = &mut run.leader {
             leader.update(state.clone(), log.end());
-        } else {
+        } else if state.epoch > run.spent_epoch {
             run.leader = Some(Leader::new(state.clone(), log.end(), instant));
             self.judge_new_leader(id);
         }
         self.commit(id);
+    }
+
+    /// A view to take the nodes from.
+    pub(super) fn view_of_nodes(&mut self, id: NodeId) -> Rc<View> {
+        let is_torn = self.is_stormy() && self.random.u8(..4) == 0;
+        let run = self.run_of(id);
+        Rc::clone(if is_torn { &run.earlier_view } else { &run.view })
     }
 
     pub(super) fn run_of(&self, id: NodeId) -> &Run {

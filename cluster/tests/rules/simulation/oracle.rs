@@ -10,7 +10,7 @@
 
 use std::collections::BTreeMap;
 
-use cluster::{Member, NodeId, PartitionState};
+use cluster::{Claim, Member, NodeId, PartitionState};
 
 use super::log::{Log, Record};
 use super::world::World;
@@ -36,9 +36,9 @@ macro_rules! events {
 
 events! {
     Commit, CommitByDeposedLeader, EndWithheld, Truncation, FetchOvertaken, LogMended,
-    StaleSwap, UnansweredSwap, Shrink, Growth, GrowthByDeadMember,
+    StaleSwap, UnansweredSwap, Shrink, LaggardDropped, Growth, GrowthByDeadMember,
     Failover, ElectionByClaims, ElectionBySeal, ElectionWithoutAbsentees, UncleanElection,
-    DamageSurvived, TailRescued, ExcusedLoss, OperatorNeeded,
+    DamageSurvived, ShortLogRefused, TailRescued, ExcusedLoss, OperatorNeeded,
     Move, MoveFinished, Cancellation, Preference,
 }
 
@@ -151,8 +151,24 @@ impl World {
             }
         }
         self.note_if(state.isr.len() < before.isr.len(), Event::Shrink);
-        let has_arrived = before.moving.as_ref().is_some_and(|it| it.to == state.replicas);
-        self.note_if(has_arrived && state.moving.is_none(), Event::MoveFinished);
+        let gone = || before.isr.iter().filter(|member| !nodes.contains(&member.node));
+        let has_lagged = gone().any(|&member| self.store.nodes.is_staying(member));
+        self.note_if(
+            has_lagged && state.epoch == before.epoch && state.floor > before.floor,
+            Event::LaggardDropped,
+        );
+        let is_short = |it: &Claim| {
+            it.position.end < before.floor && gone().any(|old| old.node == it.member.node)
+        };
+        self.note_if(
+            state.leader.is_none() && before.claims.iter().any(is_short),
+            Event::ShortLogRefused,
+        );
+        let ended = before.moving.as_ref().filter(|_| state.moving.is_none());
+        if let Some(ended) = ended.filter(|ended| ended.to == state.replicas) {
+            assert!(ended.adding().all(|id| nodes.contains(&id)), "a move ended too soon");
+            self.note(Event::MoveFinished);
+        }
     }
 
     fn judge_election(&mut self, before: &PartitionState, leader: NodeId, is_unclean: bool) {

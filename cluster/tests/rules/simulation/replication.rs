@@ -50,7 +50,12 @@ impl World {
         let Some(leader) = &run.leader else { return };
         let own_end = if syncs { log.synced } else { log.end() };
         let committed = leader.committed(own_end, min_in_sync);
-        log.high_watermark = log.high_watermark.max(committed.unwrap_or(0));
+        if let Some(committed) = committed.filter(|&offset| offset > log.high_watermark) {
+            let state = leader.state();
+            let needed = min_in_sync.min(state.replication_factor());
+            assert!(state.isr.len() >= needed, "{id} commits with too few in sync");
+            log.high_watermark = committed;
+        }
         self.judge_high_watermark(id);
     }
 
@@ -73,6 +78,10 @@ impl World {
     }
 
     pub(super) fn answer(&mut self, id: NodeId, fetch: Fetch) {
+        if self.random.u8(..4) == 0 {
+            self.produce(id);
+            self.sync(id);
+        }
         let answer = self.read(id, fetch).unwrap_or(Answer::Refused);
         if self.are_connected(id, fetch.from.node) {
             self.send(Message::Answer(fetch, answer));
