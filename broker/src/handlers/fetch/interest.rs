@@ -160,9 +160,13 @@ impl Interest {
             let entry = entries.next().expect("each partition that was due has an entry");
             let is_routine = !entry.error_code.is_error() && entry.diverging_epoch.epoch < 0;
             let has_records = !entry.records.is_empty();
+            let end = match &slot.wanted.partition {
+                Ok(partition) if self.is_replica && !has_records => partition.log().offsets().end,
+                _ => entry.high_watermark,
+            };
             if has_records {
                 served.push(key);
-            } else if !is_routine || slot.wanted.asked.fetch_offset < entry.high_watermark {
+            } else if !is_routine || slot.wanted.asked.fetch_offset < end {
                 unserved.push(key);
             }
 
