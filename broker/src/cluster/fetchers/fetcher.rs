@@ -9,6 +9,7 @@ use kafka_client::Connection;
 use kafka_proto::ErrorCode;
 use kafka_proto::messages::fetch::{ReplicaState, RequestPartition, ResponsePartition};
 use kafka_proto::messages::{FetchRequest, FetchResponse};
+use kafka_proto::record::BatchHeader;
 use log_store::EpochEnd;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -206,7 +207,7 @@ impl Fetcher<'_> {
                     continue;
                 };
                 let high_watermark = entry.high_watermark;
-                match what_to_do(partition, entry) {
+                match what_to_do(partition, *epoch, entry) {
                     Ok(None) => {
                         partition.note_committed(*epoch, high_watermark);
                         self.resting.remove(&key);
@@ -244,7 +245,11 @@ async fn call(connection: &Connection, request: &FetchRequest) -> Result<FetchRe
     }
 }
 
-fn what_to_do(partition: &Partition, entry: ResponsePartition) -> Result<Option<Copy>, ErrorCode> {
+fn what_to_do(
+    partition: &Partition,
+    epoch: i32,
+    entry: ResponsePartition,
+) -> Result<Option<Copy>, ErrorCode> {
     let (diverging, leader_start) = (&entry.diverging_epoch, entry.log_start_offset);
     Ok(Some(match entry.error_code {
         ErrorCode::OFFSET_OUT_OF_RANGE if leader_start >= 0 => Copy::Restart(leader_start),
@@ -257,12 +262,45 @@ fn what_to_do(partition: &Partition, entry: ResponsePartition) -> Result<Option<
             return Ok(None);
         }
         ErrorCode::NONE => {
-            let committed = entry.high_watermark;
-            Copy::Append {
-                batches: entry.records.into_bytes(),
-                leader_start: leader_start.min(committed),
+            let (committed, batches) = (entry.high_watermark, entry.records.into_bytes());
+            if has_batch_after(epoch, &batches) {
+                return Err(ErrorCode::FENCED_LEADER_EPOCH);
             }
+            Copy::Append { batches, leader_start: leader_start.min(committed) }
         }
         code => return Err(code),
     }))
+}
+
+/// An answer is sent from the leader's file, which it may by then have cut back and refilled as
+/// another's follower. Those batches need not follow ours, and no later fetch would show that.
+fn has_batch_after(epoch: i32, mut batches: &[u8]) -> bool {
+    let mut headers = std::iter::from_fn(|| {
+        let header = BatchHeader::parse(batches).ok()?;
+        batches = batches.get(header.size..)?;
+        Some(header)
+    });
+    headers.any(|header| header.leader_epoch > epoch)
+}
+
+#[cfg(test)]
+mod tests {
+    use kafka_proto::record::BatchBuilder;
+
+    use super::*;
+
+    fn batch_of(leader_epoch: i32) -> Vec<u8> {
+        let mut builder = BatchBuilder::new();
+        builder.push(0, None, None, &[]);
+        let batch = builder.finish().unwrap();
+        [&BatchHeader { leader_epoch, ..*batch.header() }.to_bytes(), batch.body()].concat()
+    }
+
+    #[test]
+    fn a_batch_of_a_later_epoch_is_found_anywhere_in_an_answer() {
+        let answer = [batch_of(2), batch_of(3), batch_of(5)].concat();
+        assert!(has_batch_after(4, &answer));
+        assert!(!has_batch_after(5, &answer));
+        assert!(!has_batch_after(4, &answer[..answer.len() - 1]));
+    }
 }
