@@ -17,11 +17,14 @@ async fn delete(node: &Node, name: &str) -> ErrorCode {
     node.client.call(&request).await.unwrap().responses[0].error_code
 }
 
-async fn delete_before(node: &Node, offset: i64) -> Result<i64, ErrorCode> {
+pub(crate) async fn delete_before(node: &Node, offset: i64) -> Result<i64, ErrorCode> {
     let asked = delete_records::RequestPartition::default().offset(offset);
     let topic = delete_records::RequestTopic::default().name("t").partitions([asked]);
-    let response =
-        node.client.call(&DeleteRecordsRequest::default().topics([topic])).await.unwrap();
+    let response = node
+        .client
+        .call(&DeleteRecordsRequest::default().timeout_ms(PATIENCE_MS).topics([topic]))
+        .await
+        .unwrap();
     let entry = &response.topics[0].partitions[0];
     entry.error_code.into_result().map(|()| entry.low_watermark)
 }

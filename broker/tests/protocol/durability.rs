@@ -8,7 +8,7 @@ use platform::{Op, SimFileSystem, Verdict};
 
 use crate::support::*;
 
-fn fail_syncs(node: &Node) {
+pub(crate) fn fail_syncs(node: &Node) {
     node.setup.fs.intercept(|op, path| match op == Op::Sync && is_segment_of("t-0", path) {
         true => Verdict::Fail(ErrorKind::Other),
         false => Verdict::Proceed,

@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod cluster;
 mod connections;
 mod durability;
 mod fetch;

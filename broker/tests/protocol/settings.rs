@@ -38,7 +38,7 @@ fn edits((kind, name): Resource, edits: &[(i8, &str, &str)]) -> IncrementalAlter
     IncrementalAlterConfigsRequest::default().resources([resource])
 }
 
-async fn alter(node: &Node, resource: Resource, changes: &[(i8, &str, &str)]) -> ErrorCode {
+pub(crate) async fn alter(node: &Node, resource: Resource, changes: &[(i8, &str, &str)]) -> ErrorCode {
     node.client.call(&edits(resource, changes)).await.unwrap().responses[0].error_code
 }
 

@@ -20,7 +20,8 @@ pub(crate) const NOW: i64 = 1_700_000_000_000;
 /// The newest version of Produce and of Fetch that names topics.
 pub(crate) const BY_NAME: i16 = 12;
 /// For what should happen at once. It is long because test machines are slow.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const PATIENCE: Duration = Duration::from_millis(PATIENCE_MS as u64);
+pub(crate) const PATIENCE_MS: i32 = 30_000;
 
 /// What a node is started with, and keeps across restarts.
 pub(crate) struct Setup {
@@ -55,9 +56,19 @@ impl Setup {
         let broker = Broker::open(self.config()).unwrap();
         let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = socket.local_addr().unwrap();
+        self.serve(broker, vec![Listener::new(socket, None)], address).await
+    }
+
+    /// Runs a broker that is open, and connects to it at `address`.
+    pub(crate) async fn serve(
+        self,
+        broker: Arc<Broker>,
+        listeners: Vec<Listener>,
+        address: SocketAddr,
+    ) -> Node {
         let (stop, stopped) = oneshot::channel();
         let stopped = async { stopped.await.unwrap_or_default() };
-        let serving = tokio::spawn(broker.serve(Listener::new(socket, None), stopped).unwrap());
+        let serving = tokio::spawn(broker.serve_all(listeners, stopped).unwrap());
         let client = Connection::open(address).await.unwrap();
         Node { setup: self, broker, address, client, stop, serving }
     }
@@ -158,7 +169,7 @@ pub(crate) fn produce_request(batches: impl IntoIterator<Item = (i32, Bytes)>) -
         .into_iter()
         .map(|(index, records)| produce::RequestPartition::default().index(index).records(records));
     let topic = produce::RequestTopic::default().name("t").partition_data(data);
-    ProduceRequest::default().acks(produce::ACKS_ALL).topic_data([topic])
+    ProduceRequest::default().acks(produce::ACKS_ALL).timeout_ms(PATIENCE_MS).topic_data([topic])
 }
 
 pub(crate) fn produced(response: produce::ProduceResponse) -> Vec<Result<i64, ErrorCode>> {

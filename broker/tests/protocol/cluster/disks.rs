@@ -1,0 +1,157 @@
+//! Logs that fail, are damaged, or come back short.
+
+use std::path::Path;
+use std::time::Duration;
+
+use broker::Durability;
+use kafka_proto::ErrorCode;
+use platform::{FileSystem, OpenMode};
+
+use super::rig::*;
+use crate::durability::fail_syncs;
+use crate::support::*;
+
+const SEGMENT: &str = "/data/t-0/00000000000000000000.log";
+
+async fn under_os(settings: &[(&'static str, &'static str)]) -> Cluster {
+    let mut cluster = Cluster::empty(settings);
+    cluster.durability = Durability::Os;
+    cluster.start_all(&[1, 2, 3]).await;
+    cluster.create("t", 1, 3, &[]).await;
+    cluster
+}
+
+/// Ends a disk's failures, and waits until the node has its log back.
+async fn mend(cluster: &Cluster, id: i32) {
+    cluster.node(id).setup.fs.stop_intercepting();
+    eventually(async || {
+        cluster.clock.advance(Duration::from_secs(2));
+        cluster.end_on(id).is_some()
+    })
+    .await;
+}
+
+async fn sync(cluster: &Cluster, id: i32) -> Result<(), ErrorCode> {
+    let synced = cluster.partition_on(id, "t", 0).unwrap().durable(i64::MAX).await;
+    // It has synced, if it has only found that the log does not reach so far.
+    match synced.unwrap_err().code() {
+        ErrorCode::KAFKA_STORAGE_ERROR => Err(ErrorCode::KAFKA_STORAGE_ERROR),
+        _ => Ok(()),
+    }
+}
+
+async fn assert_leaderless(cluster: &Cluster, id: i32) {
+    some_ticks().await;
+    assert_eq!(cluster.partition_on(id, "t", 0).unwrap().placement().leader, None);
+    assert_eq!(cluster.node(id).fetch(0, 0).await, Err(ErrorCode::NOT_LEADER_OR_FOLLOWER));
+}
+
+#[tokio::test]
+async fn a_leader_whose_sync_fails_writes_nothing_else_at_those_offsets() {
+    let cluster = Cluster::with_topic(&[]).await;
+    let [first, ..] = cluster.roles().await;
+    cluster.produce(&["a"]).await.unwrap();
+    fail_syncs(cluster.node(first));
+    assert_eq!(cluster.produce(&["doubtful"]).await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
+    let placement = || cluster.partition_on(first, "t", 0).unwrap().placement();
+    eventually(async || placement().leader_epoch > 0).await;
+
+    mend(&cluster, first).await;
+    eventually(async || cluster.produce(&["b"]).await.is_ok()).await;
+    let values = cluster.converged().await;
+    assert!(values == ["a", "b"] || values == ["a", "doubtful", "b"], "{values:?}");
+}
+
+#[tokio::test]
+async fn a_follower_whose_sync_fails_leaves_the_set_until_it_is_mended() {
+    let cluster = Cluster::with_topic(&[]).await;
+    let [leader, second, failing] = cluster.roles().await;
+    fail_syncs(cluster.node(failing));
+    assert_eq!(cluster.produce(&["a"]).await, Ok(0));
+    cluster.await_in_sync("t", 0, &[leader, second]).await;
+    mend(&cluster, failing).await;
+    assert_eq!(cluster.converged().await, ["a"]);
+}
+
+#[tokio::test]
+async fn under_os_a_follower_drops_nothing_while_it_may_be_counted_on() {
+    // The follower is not told the high watermark while the test runs.
+    let cluster = under_os(&[("replica.fetch.wait.max.ms", "600000")]).await;
+    let [_, _, failing] = cluster.roles().await;
+    cluster.produce(&["a"]).await.unwrap();
+    cluster.link(failing).set_cut(true);
+    fail_syncs(cluster.node(failing));
+    assert_eq!(sync(&cluster, failing).await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
+    cluster.node(failing).setup.fs.stop_intercepting();
+    cluster.clock.advance(Duration::from_secs(2));
+    some_ticks().await;
+    assert_eq!(cluster.end_on(failing), None);
+
+    cluster.link(failing).set_cut(false);
+    mend(&cluster, failing).await;
+    assert_eq!(cluster.converged().await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_damaged_log_is_set_aside_and_copied_anew() {
+    let mut cluster = Cluster::with_topic(&[]).await;
+    cluster.produce(&["a"]).await.unwrap();
+    cluster.stop(1).await;
+    let fs = cluster.setup(1).fs.clone();
+    fs.open(Path::new(SEGMENT), OpenMode::Write).unwrap().set_len(30).unwrap();
+    cluster.start(1).await;
+    assert_eq!(cluster.converged().await, ["a"]);
+    let names = fs.list(Path::new("/data")).unwrap();
+    assert!(names.iter().any(|entry| entry.name.to_string_lossy().ends_with("-stray")));
+}
+
+#[tokio::test]
+async fn the_last_in_sync_does_not_lead_without_its_log_even_after_another_restart() {
+    let mut cluster = Cluster::with_topic(&[]).await;
+    let [last, second, third] = cluster.roles().await;
+    cluster.produce(&["a"]).await.unwrap();
+    cluster.crash(&[second, third]).await;
+    cluster.produce(&["only here"]).await.unwrap();
+    cluster.crash(&[last]).await;
+    cluster.setup(last).fs.remove_dir_all(Path::new("/data/t-0")).unwrap();
+    cluster.start(last).await;
+    cluster.crash(&[last]).await;
+    cluster.start_all(&[last, second, third]).await;
+    cluster.await_in_sync("t", 0, &[]).await;
+    assert_leaderless(&cluster, last).await;
+}
+
+#[tokio::test]
+async fn after_all_have_crashed_the_first_back_does_not_lead_with_its_short_log() {
+    let mut cluster = under_os(&[]).await;
+    let [short, second, third] = cluster.roles().await;
+    cluster.produce(&["a"]).await.unwrap();
+    some_ticks().await;
+    sync(&cluster, short).await.unwrap();
+    cluster.produce(&["b"]).await.unwrap();
+    for id in [second, third] {
+        sync(&cluster, id).await.unwrap();
+    }
+    cluster.crash(&[1, 2, 3]).await;
+
+    cluster.start(short).await;
+    assert_eq!(cluster.end_on(short), Some(1));
+    assert_leaderless(&cluster, short).await;
+    cluster.start_all(&[second, third]).await;
+    assert_eq!(cluster.converged().await, ["a", "b"]);
+}
+
+#[tokio::test]
+async fn a_leader_that_returns_first_with_an_empty_disk_waits_and_follows() {
+    let mut cluster = Cluster::with_topic(&[]).await;
+    let [wiped, ..] = cluster.roles().await;
+    cluster.produce(&["a"]).await.unwrap();
+    cluster.crash(&[1, 2, 3]).await;
+    cluster.wipe(wiped);
+    cluster.start(wiped).await;
+    assert_leaderless(&cluster, wiped).await;
+    for id in (1..=3).filter(|&id| id != wiped) {
+        cluster.start(id).await;
+    }
+    assert_eq!(cluster.converged().await, ["a"]);
+}
