@@ -65,3 +65,42 @@ groups:
         for: 10m
         annotations:
           summary: "{{ $labels.group }} is behind in {{ $labels.topic }}, and not catching up"
+
+  # A single node has none of these series. With several clusters, give each a job of its own.
+  - name: amphour-cluster
+    rules:
+      - alert: AmphourPartitionLeaderless
+        expr: amphour_leaderless_partitions > 0
+        for: 1m
+        annotations:
+          summary: "{{ $value }} partitions have no leader, and cannot be written or read"
+
+      - alert: AmphourTooFewInSync
+        expr: amphour_under_min_isr_partitions > 0
+        for: 1m
+        annotations:
+          summary: "{{ $value }} partitions of {{ $labels.instance }} are below min.insync.replicas"
+
+      - alert: AmphourUnderReplicated
+        expr: amphour_under_replicated_partitions > 0
+        for: 10m
+        annotations:
+          summary: "{{ $value }} partitions of {{ $labels.instance }} have a replica out of sync"
+
+      - alert: AmphourEtcdLost
+        expr: amphour_etcd_in_touch == 0
+        for: 1m
+        annotations:
+          summary: "{{ $labels.instance }} is out of touch with etcd, so it cannot ride out a failure"
+
+      - alert: AmphourNoController
+        expr: sum by (job) (amphour_controller) == 0
+        for: 1m
+        annotations:
+          summary: "No node is the controller, so no leader that fails is replaced"
+
+      - alert: AmphourConnectorUnassigned
+        expr: amphour_connector_state{state="unassigned"}
+        for: 1m
+        annotations:
+          summary: "No node is known to run {{ $labels.connector }}"

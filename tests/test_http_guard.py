@@ -30,7 +30,7 @@ PATHS = [
     "/nowhere",
     "/healthz/../metrics",
 ]
-PROBES = ["/healthz", "/readyz", "/health"]
+PROBES = ["/healthz", "/readyz", "/readyz/replicas", "/health"]
 AUTHORIZER = {"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer"}
 
 
@@ -87,7 +87,7 @@ def test_everything_but_the_probes_needs_a_login(amphour, tmp_path):
         connection.request("GET", "/ui/")
         assert connection.getresponse().getheader("WWW-Authenticate").startswith("Basic realm=")
 
-    assert [Rest(http).send("GET", path).status for path in PROBES] == [200] * 3
+    assert [Rest(http).send("GET", path).status for path in PROBES] == [200] * 4
     ann = Rest(http, "ann:pä;ss")
     ann.create("fx", plain_source(f"tcp://127.0.0.1:{free_port()}/amps/json", "fx"))
     assert "connector fx" in wait_until(lambda: ann.call("GET", "/readyz")["problems"], "it")[0]
@@ -228,7 +228,7 @@ def test_acls_hold_for_http_users(amphour, tmp_path):
     overview = {"watcher", "auditor"}
     orders, lists = (
         RECORDS.format("orders"),
-        ["pulse", "overview", "topics", "groups", "connectors"],
+        ["pulse", "overview", "topics", "groups", "connectors", "nodes"],
     )
     allowed = {
         **{f"GET {path}": set(names) for path in ["/", "/ui/", "/ui/main.js", *PROBES]},

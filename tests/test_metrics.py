@@ -1,6 +1,5 @@
 """/metrics, /healthz and /readyz, judged by Prometheus's own tools and by known traffic."""
 
-import json
 import os
 import re
 import signal
@@ -15,14 +14,12 @@ from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, Producer, To
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from harness import ROOT, consume, create_topic, free_port, is_listening, wait_until
+from harness import consume, create_topic, free_port, is_listening, wait_until
 from harness.clients import produce
 from harness.connectors import logged_source, numbered, plain_source
-from harness.prometheus import Scrape, promtool
+from harness.prometheus import ALERTS, MANUAL, Scrape, assert_alerts, documented_metrics, promtool
 from harness.rest import Rest
 from harness.waiting import PATIENCE
-
-ALERTS = ROOT / "deploy/alerts.yml"
 
 
 def commit(broker, group, topic, offsets):
@@ -37,23 +34,6 @@ def scrape_when(broker, name, value, **labels):
         return scrape if scrape.values(name, **labels) == [value] else None
 
     return broker.process.wait_until(probe, f"{name}{labels} to be {value}")
-
-
-def assert_alerts(scrape, tmp_path, *names, minutes=2):
-    """Which of the suggested alerts would fire if nothing changed for so long."""
-    lines = [line for line in scrape.text.splitlines() if line.startswith("amphour_")]
-    # How full the disk is depends on the machine.
-    series = [line.rsplit(" ", 1) for line in lines if not line.startswith("amphour_disk_")]
-    firing = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in names]
-    query = 'count by (alertname) (ALERTS{alertstate="firing"})'
-    test = {
-        "interval": "1m",
-        "input_series": [{"series": s, "values": f"{v}x{minutes}"} for s, v in series],
-        "promql_expr_test": [{"expr": query, "eval_time": f"{minutes}m", "exp_samples": firing}],
-    }
-    path = tmp_path / "alerts-test.yml"
-    path.write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [test]}))
-    promtool("test", "rules", path)
 
 
 def test_counts_match_known_traffic(amphour):
@@ -216,16 +196,11 @@ def test_the_manual_lists_every_metric_as_it_is(amphour):
     AdminClient({"bootstrap.servers": broker.kafka}).list_topics("no/such", PATIENCE)
     scrape = scrape_when(broker, "amphour_task_messages_total", 1)
 
-    served = {}
-    for family in scrape.families:
-        name = family.name + ("_total" if family.type == "counter" else "")
-        served[name] = (family.type, {key for s in family.samples for key in s.labels} - {"le"})
-    manual = (ROOT / "docs/operations.md").read_text()
-    rows = re.findall(r"^\| `(\w+)` \| (counter|gauge|histogram) \|([^|]*)\|", manual, re.M)
-    assert {name: (kind, set(re.findall(r"\w+", keys))) for name, kind, keys in rows} == served
+    documented = documented_metrics()
+    assert documented.alone == scrape.kinds()
 
-    rules = ALERTS.read_text()
-    assert set(re.findall(r"\bamphour_\w+", rules)) <= served.keys()
+    manual, rules = MANUAL.read_text(), ALERTS.read_text()
+    assert set(re.findall(r"\bamphour_\w+", rules)) <= {*documented.alone, *documented.cluster}
     assert re.findall(r"^\| `(Amphour\w+)`", manual, re.M) == re.findall(r"alert: (\w+)", rules)
 
 

@@ -15,6 +15,12 @@ impl Partition {
 }
 
 impl Broker {
+    /// The id by which a [`Placement`](crate::Placement) names this broker.
+    #[doc(hidden)]
+    pub fn node_id_to_browse(&self) -> i32 {
+        self.identity.node_id
+    }
+
     /// A topic's settings as DescribeConfigs gives them. It does no I/O.
     #[doc(hidden)]
     pub fn settings_to_browse(&self, topic: &Topic) -> Result<Vec<ResponseConfig>, Refusal> {

@@ -47,7 +47,7 @@ pub use metadata::MetadataStore;
 pub use metrics::{Activity, Latencies, Traffic};
 pub use partition::{Appender, Hold, Partition, Pending, Placement, Stored};
 pub use settings::{SettingError, Settings};
-pub use status::PartitionStatus;
+pub use status::{PartitionStatus, Redundancy, Replication};
 #[doc(hidden)]
 pub use topics::is_internal as is_internal_topic;
 pub use topics::{NewTopic, Topic};

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use platform::Space;
+use serde::Serialize;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::partition::Known;
 use crate::{Broker, Partition, Topic, Traffic, threads, topics};
 
 /// How long a watcher waits for what needs the disk, before it makes do with what is in memory.
@@ -58,6 +60,64 @@ impl Partition {
     }
 }
 
+/// How well a partition is replicated, the worst last.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Redundancy {
+    /// As many replicas are in sync as it should have.
+    #[default]
+    Whole,
+    /// Fewer are, but enough to commit records.
+    UnderReplicated,
+    /// Fewer are than `min.insync.replicas`, so nothing is committed.
+    UnderMinIsr,
+    /// Nothing can be written or read.
+    Leaderless,
+}
+
+/// A partition's replicas at one moment, as this node sees them.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct Replication {
+    /// Whether enough are in sync.
+    pub redundancy: Redundancy,
+    /// This node is one of them, and is not in sync with a leader. What was in sync before a
+    /// restart does not count.
+    pub is_behind_here: bool,
+    /// If this node leads, how many offsets the furthest behind lacks, of those that fetch.
+    pub follower_lag: i64,
+}
+
+impl Broker {
+    /// How each of a topic's partitions is replicated. It does no I/O.
+    pub fn replication<'a>(&self, topic: &'a Topic) -> impl Iterator<Item = Replication> + use<'a> {
+        let member = self.cluster().map(|cluster| cluster.member());
+        let min_in_sync = topic.config().min_insync_replicas as usize;
+        topic.partitions().iter().map(move |partition| {
+            let (Some(member), Some(Known { state, .. })) = (member, partition.known()) else {
+                return Replication::default();
+            };
+            let redundancy = match state.leader {
+                None => Redundancy::Leaderless,
+                _ if state.is_below(min_in_sync) => Redundancy::UnderMinIsr,
+                _ if state.isr.len() < state.replication_factor() => Redundancy::UnderReplicated,
+                _ => Redundancy::Whole,
+            };
+            let is_in_sync = state.leader.is_some() && state.isr.contains(&member);
+            let hindmost = partition.as_leader(|leader| {
+                state.replicas.iter().filter_map(|&it| leader.end_of(it)).min()
+            });
+            let lag = hindmost.flatten().map(|end| partition.log().offsets().end - end);
+            Replication {
+                redundancy,
+                is_behind_here: state.replicas.contains(&member.node) && !is_in_sync,
+                follower_lag: lag.unwrap_or(0).max(0),
+            }
+        })
+    }
+}
+
 impl Topic {
     /// That of all its partitions.
     pub fn traffic(&self) -> Traffic {
@@ -73,7 +133,6 @@ impl Topic {
 /// The disk work that is done for watchers.
 #[derive(Debug, Default)]
 pub(crate) struct Surveys {
-    pub(crate) load_groups: Survey,
     measure_disk: Survey,
     space: Mutex<Option<Space>>,
 }

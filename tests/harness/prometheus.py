@@ -1,13 +1,24 @@
 """Prometheus's own tool and parser, pointed at amphour."""
 
+import json
+import re
 import shutil
 import subprocess
 import urllib.request
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness.paths import TOOLS
+from harness.paths import ROOT, TOOLS
 from harness.waiting import PATIENCE
+
+ALERTS = ROOT / "deploy/alerts.yml"
+MANUAL = ROOT / "docs/operations.md"
+
+Kinds = dict[str, tuple[str, set[str]]]
+"""The type and the labels of each metric."""
 
 
 def promtool(*args: object, stdin: str = "") -> None:
@@ -42,3 +53,49 @@ class Scrape:
 
     def label_values(self, label: str) -> set[str]:
         return {sample.labels[label] for sample in self.samples if label in sample.labels}
+
+    def kinds(self) -> Kinds:
+        found = {}
+        for family in self.families:
+            name = family.name + ("_total" if family.type == "counter" else "")
+            found[name] = (family.type, {key for s in family.samples for key in s.labels} - {"le"})
+        return found
+
+
+class Documented(NamedTuple):
+    alone: Kinds
+    cluster: Kinds
+
+
+def documented_metrics() -> Documented:
+    """Those that the manual gives every broker, and those that it adds for a node of a cluster."""
+
+    def kinds(text: str) -> Kinds:
+        rows = re.findall(r"^\| `(\w+)` \| (counter|gauge|histogram) \|([^|]*)\|", text, re.M)
+        return {name: (kind, set(re.findall(r"\w+", keys))) for name, kind, keys in rows}
+
+    return Documented(*map(kinds, MANUAL.read_text().split("\n### Cluster\n")))
+
+
+def assert_alerts(
+    scrapes: Scrape | Sequence[Scrape], directory: Path, *names: str, minutes: int = 2
+) -> None:
+    """Which of the suggested alerts would fire if nothing changed for so long."""
+    series = []
+    for instance, scrape in enumerate([scrapes] if isinstance(scrapes, Scrape) else scrapes):
+        for name, labels, value, *_ in scrape.samples:
+            # How full the disk is depends on the machine.
+            if name.startswith("amphour_") and not name.startswith("amphour_disk_"):
+                pairs = (labels | {"instance": str(instance)}).items()
+                inside = ",".join(f"{key}={json.dumps(text)}" for key, text in pairs)
+                series.append({"series": f"{name}{{{inside}}}", "values": f"{value}x{minutes}"})
+    firing = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in names]
+    query = 'group by (alertname) (ALERTS{alertstate="firing"})'
+    test = {
+        "interval": "1m",
+        "input_series": series,
+        "promql_expr_test": [{"expr": query, "eval_time": f"{minutes}m", "exp_samples": firing}],
+    }
+    path = directory / "alerts-test.yml"
+    path.write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": [test]}))
+    promtool("test", "rules", path)

@@ -37,7 +37,7 @@ impl<'a> Need<'a> {
             ["metrics"] | ["ui", "api", "pulse" | "overview" | "topics" | "groups" | "group"] => {
                 Self::Overview
             }
-            ["ui", "api", "topics", _] | ["ui", "api", "connectors"] => Self::Overview,
+            ["ui", "api", "topics", _] | ["ui", "api", "connectors" | "nodes"] => Self::Overview,
             ["ui", "api", "topics", name, "settings"] => {
                 Self::Topic(Operation::DescribeConfigs, topic(name))
             }

@@ -19,7 +19,7 @@ use super::HttpSettings;
 use super::error::ApiError;
 
 /// They need no login, since a supervisor has none to give. They tell nothing without one.
-const PROBES: [&str; 4] = ["/healthz", "/readyz", "/health", "/health/"];
+const PROBES: [&str; 5] = ["/healthz", "/readyz", "/readyz/replicas", "/health", "/health/"];
 /// Kafka's `connection.failed.authentication.delay.ms`.
 const WRONG_LOGIN_DELAY: Duration = Duration::from_millis(100);
 

@@ -8,6 +8,7 @@ mod control;
 mod error;
 mod guard;
 mod health;
+mod inquiry;
 mod metrics;
 mod port;
 mod request;
@@ -23,6 +24,7 @@ use axum::middleware::{map_request_with_state, map_response};
 use broker::Broker;
 
 pub(crate) use self::guard::Guard;
+pub(crate) use self::inquiry::answer_peers;
 pub(crate) use self::port::Port;
 pub use self::settings::HttpSettings;
 
@@ -32,6 +34,7 @@ struct Api {
     worker: Worker,
     /// The first Kafka listener, as it was bound.
     kafka: SocketAddr,
+    disk: ui::Disk,
 }
 
 fn routes(api: Arc<Api>, connect: connect::Connect) -> Router {

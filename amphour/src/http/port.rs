@@ -57,7 +57,8 @@ impl Port {
     /// Serves the routes of this broker from now on.
     pub(crate) fn show(&self, broker: &Arc<Broker>, worker: &Worker, kafka: SocketAddr) {
         let connect = self.connect(worker, broker.cluster_id(), true);
-        let api = Api { broker: Arc::clone(broker), worker: worker.clone(), kafka };
+        let api =
+            Api { broker: Arc::clone(broker), worker: worker.clone(), kafka, disk: <_>::default() };
         let mut routes = self.routes.lock();
         routes.current = super::routes(Arc::new(api), connect);
         routes.controls.get_or_insert_with(control::absent);

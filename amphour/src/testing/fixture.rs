@@ -66,6 +66,10 @@ impl Clock for ConnectorClock {
 impl Fixture {
     /// Starts on a directory that need not outlive the process.
     pub async fn start(config: ServerConfig) -> std::result::Result<Arc<Self>, ServerError> {
+        #[cfg(feature = "etcd")]
+        if config.cluster.is_some() {
+            return Err(ServerError::FixtureInCluster);
+        }
         let really_syncs = config.broker.durability == Durability::Disk;
         let disk = Disk::Directory(ScratchFileSystem::new(really_syncs));
         Self::start_on(config, disk, Arc::default()).await

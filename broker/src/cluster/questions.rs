@@ -1,7 +1,7 @@
 //! Questions that one node's embedder asks of another's, for what Kafka's APIs cannot say.
 //!
 //! They go to the peer listener, so they have its TLS and its login and need no other port. Each is
-//! a DescribeCluster request with a tagged field of our own, which needs `ClusterAction`.
+//! a DescribeCluster request with tagged fields of our own, and needs `ClusterAction`.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -23,7 +23,7 @@ const VERSION: i16 = 0;
 /// To each node. A connection answers in turn, so a question has one to itself.
 const MAX_IDLE: usize = 4;
 
-// Kafka numbers its own tags from 0, so it will not reach this one.
+// Kafka numbers its own tags from 0, so it will not reach these.
 kafka_proto::wire_structs! {
     pub(crate) struct Question {
         include_cluster_authorized_operations: bool,
@@ -125,7 +125,7 @@ impl Question {
     /// The question in a DescribeCluster request, if that has one.
     pub(crate) fn within(body: &Bytes, version: i16) -> Option<Self> {
         let question = (version == VERSION).then(|| Self::decode(body, version).ok())??;
-        (!question.text.is_empty()).then_some(question)
+        (!question.subject.is_empty()).then_some(question)
     }
 
     /// `allowed` is whether the asker may act as a node.

@@ -8,11 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use log_store::{Appended, ValidBatch};
+use serde::{Deserialize, Serialize};
 
 use super::Metrics;
 
 /// Totals since the broker was opened. Bytes are those of whole batches, as they are stored.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Traffic {
     /// Records that were appended. Transaction markers and a producer's repeats are left out.

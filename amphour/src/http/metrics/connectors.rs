@@ -51,7 +51,7 @@ pub(super) fn write(page: &mut Page<'_>, connectors: &[ConnectorView], now_ms: i
 
     let tasks = || {
         named().flat_map(|(name, view)| {
-            view.tasks.iter().map(move |task| {
+            view.tasks.iter().filter(|_| view.is_here).map(move |task| {
                 let labels: Labels<'_, 2> =
                     [name.clone(), ("task", task.status.id.to_string().into())];
                 (labels, task)
@@ -98,6 +98,7 @@ fn state_of(state: State) -> &'static str {
         State::Running | State::Restarting => "running",
         State::Paused => "paused",
         State::Stopped => "stopped",
+        State::Unassigned => "unassigned",
         _ => "failed",
     }
 }

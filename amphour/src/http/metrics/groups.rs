@@ -1,13 +1,12 @@
-//! The series of the consumer groups.
+//! The series of the consumer groups that this node coordinates.
 
 use std::cmp::Reverse;
 use std::fmt;
 
-use broker::GroupView;
-
 use super::page::{Page, label};
+use crate::http::inquiry::{Group, Offset};
 
-pub(super) fn write(page: &mut Page<'_>, groups: &[GroupView]) -> fmt::Result {
+pub(super) fn write(page: &mut Page<'_>, groups: &[Group]) -> fmt::Result {
     let names: Vec<_> = groups.iter().map(|group| label(&group.name)).collect();
     let each = || names.iter().map(|name| ("group", (&**name).into())).zip(groups);
     page.gauge(
@@ -19,8 +18,11 @@ pub(super) fn write(page: &mut Page<'_>, groups: &[GroupView]) -> fmt::Result {
     let mut lags = Vec::new();
     for (name, group) in each() {
         for offsets in group.offsets.chunk_by(|a, b| a.topic == b.topic) {
-            let parts = offsets.iter().filter_map(|offset| offset.lag);
-            if let Some(worst) = parts.clone().max() {
+            let parts = offsets.iter().filter_map(Offset::lag);
+            // A sum that lacks a partition would look like a consumer that has caught up.
+            if let Some(worst) = parts.clone().max()
+                && !offsets.iter().any(Offset::lacks_lag)
+            {
                 let labels = [name.clone(), ("topic", (&*offsets[0].topic).into())];
                 lags.push((labels, parts.fold(0, i64::saturating_add), worst));
             }

@@ -3,7 +3,10 @@
 //! Nothing is registered ahead. Each scrape reads the state as it is, so a series ends with its
 //! topic, group or connector, and a broker that nobody scrapes pays nothing. No series is about a
 //! single partition, which keeps a scrape small however many there are.
+//!
+//! In a cluster a node reports what it leads, coordinates and runs, so that sums over nodes are right.
 
+mod cluster;
 mod connectors;
 mod groups;
 mod page;
@@ -20,7 +23,6 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use bridge::worker::Worker;
-use broker::GroupView;
 use platform::{Clock, Space, SystemClock};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
@@ -29,6 +31,7 @@ use prometheus_client::registry::Registry;
 use self::page::Page;
 use super::Api;
 use super::error::ApiError;
+use super::inquiry::{Group, Groups, Inquiry, Question};
 
 pub(super) fn routes() -> Router<Arc<Api>> {
     Router::new().route("/metrics", get(scrape))
@@ -39,8 +42,13 @@ pub(super) fn of_bridge(worker: Worker) -> Router {
     Router::new().route("/metrics", get(async move || reply(scrape.clone())))
 }
 
-async fn scrape(State(api): State<Arc<Api>>) -> Result<impl IntoResponse, ApiError> {
-    let (space, groups) = tokio::join!(api.broker.measure_disk(), api.broker.groups());
+async fn scrape(
+    State(api): State<Arc<Api>>,
+    inquiry: Inquiry,
+) -> Result<impl IntoResponse, ApiError> {
+    let groups = Groups(None).answer(&api.broker, &api.disk);
+    let (space, mut groups) = tokio::join!(api.broker.measure_disk(), groups);
+    Group::ask_for_ends(&inquiry, &mut groups).await;
     reply(Scrape { api, space, groups })
 }
 
@@ -57,16 +65,23 @@ fn reply(scrape: impl Collector) -> Result<impl IntoResponse, ApiError> {
 struct Scrape {
     api: Arc<Api>,
     space: Option<Space>,
-    groups: Vec<GroupView>,
+    groups: Vec<Group>,
 }
 
 impl Collector for Scrape {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let (page, broker) = (&mut Page::new(encoder), &self.api.broker);
         server::write(page, &broker.activity(), self.space)?;
-        topics::write(page, &broker.topics())?;
+        let topics = broker.topics();
+        topics::write(page, &topics)?;
+        if let Some(cluster) = broker.cluster() {
+            cluster::write(page, broker, cluster, &topics)?;
+        }
         groups::write(page, &self.groups)?;
-        connectors::write(page, &self.api.worker.connectors(), broker.config().clock.wall_ms())?;
+        let is_controller = broker.cluster().is_some_and(|cluster| cluster::is_controller(cluster));
+        let mut connectors = self.api.worker.connectors();
+        connectors.retain(|view| view.is_here || is_controller && view.node.is_none());
+        connectors::write(page, &connectors, broker.config().clock.wall_ms())?;
         page.finish()
     }
 }

@@ -19,6 +19,7 @@ const MAX_SETTINGS: usize = 200;
 #[serde(rename_all = "lowercase")]
 pub(super) enum Health {
     Failed,
+    Unassigned,
     Disconnected,
     Connecting,
     Paused,
@@ -45,6 +46,7 @@ impl Health {
     fn unless_running(state: worker::State) -> Option<Self> {
         match state {
             worker::State::Failed => Some(Self::Failed),
+            worker::State::Unassigned => Some(Self::Unassigned),
             worker::State::Paused => Some(Self::Paused),
             worker::State::Stopped => Some(Self::Stopped),
             _ => None,
@@ -105,6 +107,7 @@ pub(super) fn row(connector: &ConnectorView) -> Value {
         "name": connector.settings.name(),
         "type": connector.direction,
         "group": connector.group,
+        "node": connector.node,
         "state": connector.state,
         "health": Health::of(connector),
         "amps_topic": amps_topic.map(|topic| clipped(topic)),

@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 const READS_AT_ONCE: usize = 3;
 
 #[derive(Clone)]
-pub(super) struct Disk(Arc<Semaphore>);
+pub(in crate::http) struct Disk(Arc<Semaphore>);
 
 impl Default for Disk {
     fn default() -> Self {

@@ -8,6 +8,7 @@ mod connectors;
 mod disk;
 mod groups;
 mod list;
+mod nodes;
 mod overview;
 mod records;
 mod topics;
@@ -23,10 +24,15 @@ use axum::http::{HeaderMap, HeaderName};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub(super) use self::disk::Disk;
+pub(super) use self::groups::Times;
+pub(super) use self::nodes::Vitals;
+pub(super) use self::overview::Flow;
+pub(super) use self::records::Read;
 use super::Api;
 use super::error::ApiError;
 
@@ -46,6 +52,7 @@ pub(super) fn routes() -> Router<Arc<Api>> {
         .route("/ui/{*path}", get(assets::file))
         .route("/ui/api/pulse", get(overview::pulse))
         .route("/ui/api/overview", get(overview::overview))
+        .route("/ui/api/nodes", get(nodes::list))
         .route("/ui/api/topics", get(topics::list))
         .route("/ui/api/topics/{topic}", get(topics::one))
         .route("/ui/api/topics/{topic}/settings", get(topics::settings))
@@ -57,7 +64,6 @@ pub(super) fn routes() -> Router<Arc<Api>> {
         .route("/ui/api/group", get(groups::one))
         .route("/ui/api/connectors", get(connectors::list))
         .route("/ui/api/connector", get(connectors::one))
-        .layer(Extension(disk::Disk::default()))
         .layer(map_response(confine))
 }
 

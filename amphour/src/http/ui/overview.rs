@@ -1,28 +1,42 @@
-//! The broker as a whole.
+//! The broker, or the cluster, as a whole.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use axum::{Extension, Json};
-use broker::{Durability, GroupView, Traffic};
+use axum::Json;
+use broker::{Broker, Durability, Traffic};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::connectors::{self, Health};
-use super::disk::Disk;
 use super::list::Window;
 use super::topics::TopicRow;
-use super::{State, groups};
+use super::{Disk, State, Vitals, groups, nodes};
+use crate::http::inquiry::{Census, Group, Groups, Inquiry, Question, Sourced};
 
 /// Of each list, the overview has so many of the rows that matter most.
 const ROWS: usize = 6;
 
+/// Asks what has gone through a node.
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::http) struct Flow;
+
+impl Question for Flow {
+    const NAME: &str = "flow";
+    type Answer = Traffic;
+
+    async fn answer(self, broker: &Arc<Broker>, _: &Disk) -> Traffic {
+        // Commits and checkpoints are records too, and would make a dead feed look alive.
+        let topics = broker.topics();
+        topics.iter().filter(|topic| !topic.is_internal()).map(|topic| topic.traffic()).sum()
+    }
+}
+
 /// What every page asks for each second.
-pub(super) async fn pulse(api: State) -> Json<Value> {
-    // Commits and checkpoints are records too, and would make a dead feed look alive.
-    let topics = api.broker.topics();
-    let traffic: Traffic =
-        topics.iter().filter(|topic| !topic.is_internal()).map(|topic| topic.traffic()).sum();
-    Json(json!({
+pub(super) async fn pulse(api: State, inquiry: Inquiry) -> Json<Sourced<Value>> {
+    let traffic: Traffic = inquiry.ask_all(Flow).await.into_values().sum();
+    inquiry.reply(json!({
         "now_ms": api.broker.config().clock.wall_ms(),
         "kafka": api.kafka,
         "records_in": traffic.records_in,
@@ -31,16 +45,33 @@ pub(super) async fn pulse(api: State) -> Json<Value> {
     }))
 }
 
-pub(super) async fn overview(api: State, disk: Extension<Disk>) -> Json<Value> {
+pub(super) async fn overview(api: State, inquiry: Inquiry) -> Json<Sourced<Value>> {
     let (broker, window) = (&api.broker, Window::first(ROWS));
-    let (space, mut groups) = tokio::join!(broker.measure_disk(), broker.groups());
-    groups.sort_by_cached_key(|group| Reverse(group.lag()));
+    let (conditions, census, mut groups) = tokio::join!(
+        inquiry.ask_all(Vitals),
+        Census::of(&inquiry, None),
+        Group::gather(&inquiry, Groups(None)),
+    );
+    Group::take_ends(&census, &mut groups);
+    groups.sort_by_cached_key(|group| Reverse(group.lag().unwrap_or(0)));
 
-    let mut topics: Vec<_> = broker.topics().iter().map(|topic| TopicRow::of(topic)).collect();
-    let offline: usize = topics.iter().map(|topic| topic.offline).sum();
-    let stalled: usize = topics.iter().map(|topic| topic.stalled).sum();
+    let row = |topic: &Arc<_>| TopicRow::of(broker, topic, &census);
+    let mut topics: Vec<_> = broker.topics().iter().map(row).collect();
+    let total = |count: fn(&TopicRow) -> usize| topics.iter().map(count).sum::<usize>();
+    let stalled = total(|topic| topic.stalled);
+    let cluster = broker.cluster().map(|_| {
+        let nodes = nodes::duties(&inquiry).len();
+        json!({
+            "nodes": nodes,
+            "down": nodes.saturating_sub(inquiry.nodes().len()),
+            "out_of_touch": conditions.values().filter(|it| !it.in_touch).count(),
+            "under_replicated": total(|topic| topic.under_replicated),
+            "under_min_isr": total(|topic| topic.under_min_isr),
+            "leaderless": total(|topic| topic.leaderless),
+        })
+    });
     topics.retain(|topic| !topic.internal);
-    topics.sort_by_key(|topic| Reverse((topic.records_in, topic.bytes)));
+    topics.sort_by_key(|topic| Reverse((topic.traffic.records_in, topic.bytes)));
 
     let mut connectors = api.worker.connectors();
     connectors.sort_by_key(Health::of);
@@ -50,20 +81,21 @@ pub(super) async fn overview(api: State, disk: Extension<Disk>) -> Json<Value> {
     }
     let tasks = connectors.iter().flat_map(|connector| &connector.tasks);
 
-    Json(json!({
+    inquiry.reply(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "durability": if broker.config().durability == Durability::Disk { "disk" } else { "os" },
-        "connections": broker.activity().connections,
+        "cluster": cluster,
+        "connections": conditions.values().map(|it| it.connections).sum::<u64>(),
         "partitions": topics.iter().map(|topic| topic.partitions).sum::<usize>(),
-        "offline": offline,
+        "offline": conditions.values().map(|it| it.offline).sum::<usize>(),
         "stalled": stalled,
         "bytes": topics.iter().map(|topic| topic.bytes).sum::<u64>(),
-        "free_bytes": space.map(|space| space.usable),
-        "lag": groups.iter().map(GroupView::lag).fold(0, i64::saturating_add),
+        "free_bytes": conditions.values().filter_map(|it| it.free_bytes).min(),
+        "lag": groups.iter().filter_map(Group::lag).fold(0, i64::saturating_add),
         "health": health,
         "possible_gaps": tasks.map(|task| task.status.counters.possible_gaps).sum::<u64>(),
         "topics": window.of(topics),
-        "groups": groups::rows(broker, &disk, window.of(&groups)).await,
+        "groups": groups::rows(&inquiry, window.of(&groups)).await,
         "connectors": window.of(&connectors).map(connectors::row),
     }))
 }

@@ -1,6 +1,7 @@
 // Requests to the broker. Addresses are relative, so a proxy may serve it under any prefix.
 
 import { query } from "./route.js";
+import { noteSources } from "./sources.js";
 
 const TIMEOUT_MS = 8000;
 /** The answer to a pause or a resume, which has no body. */
@@ -25,6 +26,7 @@ async function send(url, method) {
   } catch (cause) {
     throw new Outage("no answer", { cause });
   }
+  if (body?.sources) noteSources(body.sources);
   if (response.ok && (body !== null || response.status === ACCEPTED)) return body;
   // Anything but our JSON comes from a proxy: it has lost the broker, or wants a login.
   throw body?.message ? new Refusal(body.message) : new Outage(`HTTP ${response.status}`);

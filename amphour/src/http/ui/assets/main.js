@@ -9,11 +9,13 @@ import { connectorPage } from "./pages/connector.js";
 import { connectorsPage } from "./pages/connectors.js";
 import { groupPage } from "./pages/group.js";
 import { groupsPage } from "./pages/groups.js";
+import { nodesPage } from "./pages/nodes.js";
 import { overviewPage } from "./pages/overview.js";
 import { topicPage } from "./pages/topic.js";
 import { topicsPage } from "./pages/topics.js";
 import { showReachable, takePulse } from "./pulse.js";
 import { current, href } from "./route.js";
+import { showSources } from "./sources.js";
 import { offerThemes } from "./theme.js";
 import { empty } from "./widgets.js";
 
@@ -39,9 +41,10 @@ async function load(route) {
     // A group's name may be empty.
     if (section === "groups") return await (name === undefined ? groupsPage(route) : groupPage(route));
     if (section === "connectors") return await (name ? connectorPage(route) : connectorsPage(route));
+    if (section === "nodes") return await nodesPage(route);
     return apology("There is no such page.", "");
   } catch (error) {
-    if (error instanceof Refusal) return apology(error.message, section);
+    if (error instanceof Refusal) return apology(error.message, section === "nodes" ? "" : section);
     throw error;
   }
 }
@@ -85,6 +88,7 @@ async function refresh() {
     const [screen] = await Promise.all([isSettled ? null : load(route), takePulse()]);
     if (mine !== turn) return;
     showReachable(true);
+    showSources();
     if (screen) show(screen, route);
   } catch (error) {
     if (!(error instanceof Outage || error instanceof Refusal)) throw error;

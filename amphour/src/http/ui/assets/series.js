@@ -1,6 +1,6 @@
 // The recent values of counters and gauges. The broker keeps no history: it starts with the page.
 
-/** @typedef {{ at: number, value: number }} Point `at` is on the clock of `performance.now()`. */
+/** @typedef {{ at: number, value: number, basis?: string }} Point `at` is on the clock of `performance.now()`. */
 
 const KEPT_MS = 5 * 60 * 1000;
 /** Samples that are closer than this, as after a click, would make a rate jump about. */
@@ -13,6 +13,15 @@ const MAX_SERIES = 2000;
 
 /** @type {Map<string, Point[]>} The least recently sampled comes first. */
 const all = new Map();
+let basis = "";
+
+/**
+ * Names the nodes that the next samples are sums over. No rate is told from sums over different ones.
+ * @param {string} nodes
+ */
+export function rebase(nodes) {
+  basis = nodes;
+}
 
 /**
  * @param {string} key
@@ -22,7 +31,7 @@ export function sample(key, value) {
   if (value === null) return;
   const at = performance.now();
   const points = values(key).filter((point) => point.at > at - KEPT_MS);
-  if (at - (points.at(-1)?.at ?? -Infinity) >= MIN_STEP_MS) points.push({ at, value });
+  if (at - (points.at(-1)?.at ?? -Infinity) >= MIN_STEP_MS) points.push({ at, value, basis });
   all.delete(key);
   all.set(key, points);
   if (all.size > MAX_SERIES) all.delete(all.keys().next().value ?? key);
@@ -45,7 +54,7 @@ export function rates(key) {
   for (let index = 1; index < points.length; index++) {
     const [before, now] = [points[index - 1], points[index]];
     // A counter that falls has started again.
-    if (now.value < before.value || now.at - before.at > BREAK_MS) {
+    if (now.value < before.value || now.basis !== before.basis || now.at - before.at > BREAK_MS) {
       first = index;
       continue;
     }

@@ -7,6 +7,15 @@
  */
 
 /**
+ * Whose word a reply rests on. In a cluster, one that asks the nodes has it as `sources`.
+ * @typedef {object} Sources
+ * @property {number} node The one that answers.
+ * @property {boolean} in_touch Whether that one is, with etcd.
+ * @property {number[]} heard
+ * @property {Record<string, string>} unheard Why not, by node.
+ */
+
+/**
  * @typedef {object} Pulse
  * @property {number} now_ms
  * @property {string} kafka The address of the first Kafka listener.
@@ -19,18 +28,52 @@
  * @typedef {object} Overview
  * @property {string} version
  * @property {"disk" | "os"} durability
+ * @property {ClusterCounts | null} cluster
  * @property {number} connections
  * @property {number} partitions
  * @property {number} offline
  * @property {number} stalled
  * @property {number} bytes
- * @property {number | null} free_bytes
+ * @property {number | null} free_bytes On the fullest node.
  * @property {number} lag
  * @property {Partial<Record<Health, number>>} health How many connectors are in each condition.
  * @property {number} possible_gaps
  * @property {Slice<TopicRow>} topics
  * @property {Slice<GroupRow>} groups
  * @property {Slice<ConnectorRow>} connectors
+ */
+
+/**
+ * @typedef {object} ClusterCounts
+ * @property {number} nodes
+ * @property {number} down
+ * @property {number} out_of_touch
+ * @property {number} under_replicated
+ * @property {number} under_min_isr
+ * @property {number} leaderless
+ */
+
+/**
+ * @typedef {object} NodeRow
+ * @property {number} id
+ * @property {"up" | "leaving" | "silent" | "down"} state
+ * @property {string | null} silence Why it has not answered.
+ * @property {string | null} address
+ * @property {string | null} rack
+ * @property {boolean} is_controller
+ * @property {{ led: number, held: number, out_of_sync: number }} duties
+ * @property {Condition | null} condition
+ */
+
+/**
+ * What a node says of itself.
+ * @typedef {object} Condition
+ * @property {string} version
+ * @property {boolean} in_touch
+ * @property {number} connections
+ * @property {number} bytes
+ * @property {number | null} free_bytes
+ * @property {number} offline
  */
 
 /**
@@ -41,6 +84,10 @@
  * @property {number} partitions
  * @property {number} offline
  * @property {number} stalled
+ * @property {number} under_replicated
+ * @property {number} under_min_isr
+ * @property {number} leaderless
+ * @property {number} unknown Partitions that the sums lack.
  * @property {number | null} first_filled The lowest partition that has records.
  * @property {number} records
  * @property {number} bytes
@@ -52,11 +99,22 @@
 /**
  * @typedef {object} PartitionRow
  * @property {number} index
- * @property {number} start
- * @property {number} end
+ * @property {number | null} start
+ * @property {number | null} end
  * @property {number | null} bytes
  * @property {string | null} error Why it is offline.
  * @property {boolean} stalled
+ * @property {Placement} [placement] Only in a cluster.
+ */
+
+/**
+ * @typedef {object} Placement
+ * @property {"whole" | "under_replicated" | "under_min_isr" | "leaderless"} redundancy
+ * @property {number | null} leader
+ * @property {number[]} replicas
+ * @property {number[]} in_sync
+ * @property {number[]} adding
+ * @property {number[]} removing
  */
 
 /** @typedef {{ name: string, value: string, source: string, doc: string }} Setting */
@@ -68,6 +126,7 @@
  * @property {number} members
  * @property {Slice<string>} topics
  * @property {number | null} lag
+ * @property {boolean} is_lag_partial Whether it lacks a partition whose end is unknown.
  * @property {number | null} unread_ms The time of the next record where the lag is greatest.
  * @property {number | null} committed_ms
  */
@@ -86,14 +145,15 @@
 /** @typedef {{ id: string, client: string, host: string, partitions: number }} MemberRow */
 
 /**
- * @typedef {"failed" | "disconnected" | "connecting" | "paused" | "stopped" | "connected"
- *   | "finished"} Health
+ * @typedef {"failed" | "unassigned" | "disconnected" | "connecting" | "paused" | "stopped"
+ *   | "connected" | "finished"} Health
  */
 
 /**
  * @typedef {object} ConnectorRow
  * @property {string} name
  * @property {string} state
+ * @property {number | null} node The one that runs it, in a cluster.
  * @property {Health} health
  * @property {"source" | "sink"} type
  * @property {string | null} group The consumer group of a sink.

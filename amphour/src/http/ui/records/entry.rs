@@ -118,7 +118,7 @@ impl Entry {
     }
 }
 
-fn base64<S: Serializer>(bytes: &[u8], out: S) -> Result<S::Ok, S::Error> {
+pub(super) fn base64<S: Serializer>(bytes: &[u8], out: S) -> Result<S::Ok, S::Error> {
     out.serialize_str(&STANDARD.encode(bytes))
 }
 

@@ -1,31 +1,29 @@
 //! The message browser's routes: a page of records, one record, and one key or value whole.
 
 mod entry;
+mod read;
 mod reader;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
+use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
-use log_store::Log;
+use broker::Placement;
 use serde::Deserialize;
-use serde_json::json;
 
-use self::entry::{Detail, Entry};
+pub(in crate::http) use self::read::Read;
+use self::read::{Found, Miss, Want, no_record};
 pub(super) use self::reader::Reader;
 use self::reader::Seek;
-use super::disk::Disk;
-use super::{ApiError, Params, Reply, State, topics};
+use super::{ApiError, Params, Reply, topics};
+use crate::http::inquiry::Inquiry;
 
 const DEFAULT_RECORDS: usize = 50;
-const MAX_RECORDS: usize = 200;
-/// Less than the page waits, so that a stalled disk is not taken for a dead broker.
-const PATIENCE: Duration = Duration::from_secs(6);
+/// The page would give up on a third.
+const MAX_REPLICAS_ASKED: usize = 2;
 
 /// The parts of the path. Numbers are parsed later, so that a refusal can say which is wrong.
 #[derive(Deserialize)]
@@ -39,29 +37,59 @@ pub(super) struct Place {
 }
 
 impl Place {
-    fn log(&self, api: &State) -> Reply<Log> {
-        let topic = topics::find(&api.broker, &self.topic)?;
+    fn offset(&self) -> Reply<i64> {
+        self.offset.parse().map_err(|_| ApiError::not_found(no_record(&self.offset)))
+    }
+
+    /// Reads from the leader if it can, and otherwise from another replica.
+    async fn read(&self, inquiry: &Inquiry, want: Want) -> Reply<Response> {
+        let topic = topics::find(inquiry.broker(), &self.topic)?;
         let partitions = topic.partitions();
-        let found = self.partition.parse().ok().and_then(|index: usize| partitions.get(index));
-        found.and_then(|partition| partition.log_to_browse()).ok_or_else(|| {
+        let index = self.partition.parse().ok().filter(|&index: &usize| index < partitions.len());
+        let index = index.ok_or_else(|| {
             let (Self { topic, partition, .. }, last) = (self, partitions.len() - 1);
             ApiError::not_found(format!(
                 "The topic {topic} has no partition {partition}; its last is {last}."
             ))
-        })
+        })?;
+        let (read, mut trouble) = (Read { topic: self.topic.clone(), index, want }, None);
+        for id in best_replicas(inquiry, partitions[index].placement()) {
+            let why = match inquiry.ask(id, read.clone()).await {
+                Some(Ok(found)) => return Ok(self.present(found)),
+                Some(Err(Miss::Absent(why))) => return Err(ApiError::not_found(why)),
+                Some(Err(Miss::Unreadable(why))) => why,
+                None => {
+                    let why = inquiry.silence_of(id).unwrap_or_default();
+                    format!("Node {id} cannot be asked for them: {why}.")
+                }
+            };
+            trouble.get_or_insert(why);
+        }
+        let why = trouble.as_deref().unwrap_or("No node that holds this partition is running.");
+        Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why))
     }
 
-    async fn entry(&self, api: &State, disk: &Disk, detail: Detail) -> Reply<Entry> {
-        let missing = || {
-            let offset = &self.offset;
-            ApiError::not_found(format!(
-                "No record has offset {offset}. It has been removed, or is not written yet."
-            ))
-        };
-        let (log, offset) = (self.log(api)?, self.offset.parse().map_err(|_| missing())?);
-        let page = read(disk, move |reader| reader.page(&log, Seek::From(offset), 1, detail));
-        page.await?.entries.pop().filter(|entry| entry.offset == offset).ok_or_else(missing)
+    fn present(&self, found: Found) -> Response {
+        match found {
+            Found::Json(json) => Json(json).into_response(),
+            Found::Bytes { offset, bytes } => {
+                let Self { topic, partition, part, .. } = self;
+                // A browser must save it, and never show it as a page of ours.
+                let saved = format!("attachment; filename=\"{topic}-{partition}-{offset}.{part}\"");
+                let kind = (CONTENT_TYPE, "application/octet-stream");
+                ([kind, (CONTENT_DISPOSITION, &saved)], bytes).into_response()
+            }
+        }
     }
+}
+
+fn best_replicas(inquiry: &Inquiry, placement: Placement) -> Vec<i32> {
+    let Placement { replicas, leader, in_sync, .. } = placement;
+    let mut nodes = inquiry.nodes();
+    nodes.retain(|id| replicas.contains(id));
+    nodes.sort_by_key(|id| (leader != Some(*id), !in_sync.contains(id)));
+    nodes.truncate(MAX_REPLICAS_ASKED);
+    nodes
 }
 
 #[derive(Deserialize)]
@@ -73,60 +101,24 @@ pub(super) struct Choice {
 }
 
 pub(super) async fn page(
-    api: State,
-    disk: Extension<Disk>,
+    inquiry: Inquiry,
     place: Path<Place>,
     Params(choice): Params<Choice>,
-) -> Reply {
+) -> Reply<Response> {
     let seek = match (choice.from, choice.time, choice.before) {
         (Some(offset), None, None) => Seek::From(offset),
         (None, Some(time), None) => Seek::Time(time),
         (None, None, before) => Seek::Before(before.unwrap_or(i64::MAX)),
         _ => return Err(ApiError::bad_request("Give only one of from, time and before.")),
     };
-    let limit = choice.limit.unwrap_or(DEFAULT_RECORDS).clamp(1, MAX_RECORDS);
-    let log = place.log(&api)?;
-    let page = read(&disk, move |reader| reader.page(&log, seek, limit, Detail::ROW)).await?;
-    Ok(Json(json!({
-        "start": page.log.start,
-        "end": page.log.end,
-        "from": page.covers.start,
-        "to": page.covers.end,
-        "records": page.entries,
-    })))
+    let limit = choice.limit.unwrap_or(DEFAULT_RECORDS);
+    place.read(&inquiry, Want::Page { seek, limit }).await
 }
 
-pub(super) async fn one(api: State, disk: Extension<Disk>, place: Path<Place>) -> Reply {
-    Ok(Json(json!(place.entry(&api, &disk, Detail::PANEL).await?)))
+pub(super) async fn one(inquiry: Inquiry, place: Path<Place>) -> Reply<Response> {
+    place.read(&inquiry, Want::Record { offset: place.offset()? }).await
 }
 
-pub(super) async fn download(
-    api: State,
-    disk: Extension<Disk>,
-    place: Path<Place>,
-) -> Reply<Response> {
-    let entry = place.entry(&api, &disk, Detail::WHOLE).await?;
-    let (Place { topic, part, .. }, offset) = (&*place, entry.offset);
-    let found = match &**part {
-        "key" => entry.key,
-        "value" => entry.value,
-        _ => None,
-    };
-    let found = found.ok_or_else(|| ApiError::not_found(format!("The record has no {part}.")))?;
-    // A browser must save it, and never show it as a page of ours.
-    let saved = format!("attachment; filename=\"{topic}-{}-{offset}.{part}\"", place.partition);
-    let headers = [(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, &saved)];
-    Ok((headers, found.bytes).into_response())
-}
-
-async fn read<T: Send + 'static>(
-    disk: &Disk,
-    work: impl FnOnce(&mut Reader) -> log_store::Result<T> + Send + 'static,
-) -> Reply<T> {
-    let why = match disk.read(PATIENCE, || work(&mut Reader::default())).await {
-        Some(Ok(found)) => return Ok(found),
-        Some(Err(error)) => error.to_string(),
-        None => format!("The disk has not answered within {} seconds.", PATIENCE.as_secs()),
-    };
-    Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, why))
+pub(super) async fn download(inquiry: Inquiry, place: Path<Place>) -> Reply<Response> {
+    place.read(&inquiry, Want::Part { offset: place.offset()?, part: place.part.clone() }).await
 }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use kafka_proto::record::{Batch, BatchError, BatchHeader};
 use log_store::{Error, FileRange, Log, Result, Upto};
+use serde::{Deserialize, Serialize};
 
 use super::entry::{Detail, Entry, Kind, Transaction};
 
@@ -16,7 +17,7 @@ const ALLOWANCE_BYTES: usize = 16 << 20;
 const MIN_BATCH_BYTES: usize = 16 << 10;
 
 /// Where a page lies. An offset outside the log stands for the nearer end.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Seek {
     From(i64),
     Before(i64),

@@ -10,7 +10,7 @@ import { NONE, count, short } from "../format.js";
 import { ago } from "../pulse.js";
 import { rates } from "../series.js";
 import { pager, table } from "../table.js";
-import { card, empty, facts, figures, heading, muted, nameLink, notice, topicLinks } from "../widgets.js";
+import { badge, card, empty, facts, figures, heading, muted, nameLink, notice, topicLinks } from "../widgets.js";
 import { guaranteeName, healthBadge, pauseButton, sampleConnector } from "./connectors.js";
 
 /**
@@ -54,7 +54,7 @@ export async function connectorPage({ path: [, name], params: { skip } }) {
   const draw = () => [
     heading(name, {
       section: "Connectors",
-      badges: healthBadge(connector),
+      badges: [healthBadge(connector), connector.node !== null && badge("plain", `node ${connector.node}`)],
       actions: [h("span", null, muted(isSink ? "Reads " : "Writes to "), topicLinks(connector.topics)), pauseButton(connector)],
     }),
     lastError(connector),

@@ -11,12 +11,14 @@ import { h, reload } from "../dom.js";
 import { NONE, plural, short } from "../format.js";
 import { ago } from "../pulse.js";
 import { rate, rates, sample } from "../series.js";
+import { answeringNode } from "../sources.js";
 import { filter, noMatch, pager, table } from "../table.js";
 import { badge, command, empty, heading, muted, nameLink, topicLinks } from "../widgets.js";
 
 /** @type {Record<Health, [Tone, string]>} */
 const HEALTH = {
   failed: ["bad", "Failed"],
+  unassigned: ["bad", "No node"],
   disconnected: ["bad", "Disconnected"],
   connecting: ["warn", "Connecting"],
   paused: ["warn", "Paused"],
@@ -93,6 +95,7 @@ export function feedTable(rows, isFull = false) {
   const columns = [
     { title: "Connector", style: "wide", cell: name },
     { title: "State", cell: healthBadge },
+    answeringNode() !== null && { title: "Node", style: "number.extra", cell: (connector) => connector.node ?? NONE },
     isFull && { title: "Flow", style: "minor", cell: route },
     isFull && { title: "Guarantee", style: "extra", cell: guaranteeName },
     { title: "Last message", style: "number.extra", cell: (connector) => ago(connector.last_message_ms) },

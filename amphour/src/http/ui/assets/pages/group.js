@@ -12,7 +12,7 @@ import { href } from "../route.js";
 import { values } from "../series.js";
 import { pager, table } from "../table.js";
 import { card, empty, figures, heading, muted, nameLink } from "../widgets.js";
-import { LAG_HINT, behind, groupBadge, lagSeries, sampleGroup } from "./groups.js";
+import { LAG_HINT, behind, groupBadge, lagSeries, lagText, sampleGroup } from "./groups.js";
 
 /** @param {OffsetRow} row */
 function committedLink({ topic, partition, committed }) {
@@ -53,7 +53,7 @@ export async function groupPage({ path: [, name], params: { sort = "name", skip,
     h("div.halves", null,
       chart("Lag", [{ label: "records", colour: "lag", points: values(lagSeries(group)) }], short),
       h("section.card", null, figures([
-        ["Lag", count(group.lag)],
+        ["Lag", lagText(group)],
         ["Behind by", behind(group)],
         ["Last commit", ago(group.committed_ms)],
         ["Members", count(group.members)],

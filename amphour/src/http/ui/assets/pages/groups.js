@@ -39,9 +39,14 @@ export function groupBadge({ state, members, lag }) {
   return state === "Stable" ? badge("good", state) : badge("warn", "Rebalancing", `Kafka's state: ${state}`);
 }
 
-/** @param {{ lag: number | null, unread_ms: number | null }} row */
-export function behind({ lag, unread_ms }) {
-  if (lag === 0) return muted("caught up");
+/** @param {GroupRow} group */
+export function lagText({ lag, is_lag_partial }) {
+  return `${is_lag_partial && lag !== null ? "≥ " : ""}${count(lag)}`;
+}
+
+/** @param {{ lag: number | null, is_lag_partial?: boolean, unread_ms: number | null }} row */
+export function behind({ lag, is_lag_partial, unread_ms }) {
+  if (lag === 0 && !is_lag_partial) return muted("caught up");
   return unread_ms !== null && now() - unread_ms >= LATE_MS ? h("span.late", null, age(unread_ms)) : age(unread_ms);
 }
 
@@ -64,7 +69,7 @@ export function groupTable(rows, { order, topic } = {}) {
     isFull && { title: "Members", style: "number.minor", cell: (group) => count(group.members) },
     isFull && { title: "Last commit", style: "number.extra", cell: (group) => ago(group.committed_ms) },
     { title: "Behind by", style: "number", hint: BEHIND_HINT, cell: behind },
-    { title: "Lag", sort: "lag", style: "number", hint: LAG_HINT, cell: (group) => h("strong", null, count(group.lag)) },
+    { title: "Lag", sort: "lag", style: "number", hint: LAG_HINT, cell: (group) => h("strong", null, lagText(group)) },
     { title: "Trend", style: "extra", cell: (group) => sparkline("lag", values(lagSeries(group, topic))) },
   ];
   return table(columns.filter((column) => column !== false), rows, (group) => group.name, order);

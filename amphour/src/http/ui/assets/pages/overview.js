@@ -61,13 +61,19 @@ function more(section, { total, rows }) {
  * @param {Overview} overview
  * @returns {[Tone, string][]}
  */
-function troubles({ offline, stalled, health, possible_gaps }) {
+function troubles({ cluster, offline, stalled, health, possible_gaps }) {
   /** @type {[Tone, number | undefined, string, string][]} */
   const kinds = [
+    ["bad", cluster?.down, "node", "down"],
+    ["bad", cluster?.out_of_touch, "node", "out of touch with etcd"],
+    ["bad", cluster?.leaderless, "partition", "without a leader"],
+    ["bad", cluster?.under_min_isr, "partition", "with too few in sync"],
     ["bad", offline, "partition", "offline"],
     ["bad", stalled, "partition", "waiting for the disk"],
     ["bad", health.failed, "feed", "failed"],
+    ["bad", health.unassigned, "feed", "without a node"],
     ["bad", health.disconnected, "feed", "disconnected"],
+    ["warn", cluster?.under_replicated, "partition", "under-replicated"],
     ["warn", health.connecting, "feed", "connecting"],
     ["warn", health.paused, "feed", "paused"],
     ["warn", health.stopped, "feed", "stopped"],
@@ -84,7 +90,7 @@ function summary(overview) {
   const found = troubles(overview);
   if (found.length > 0) return [found[0][0], found.map(([, text]) => text).join(", ")];
   const connected = overview.health.connected ?? 0;
-  const feeds = connected > 0 ? `${plural(connected, "feed")} connected` : "The broker is up";
+  const feeds = connected > 0 ? `${plural(connected, "feed")} connected` : `The ${overview.cluster ? "cluster" : "broker"} is up`;
   const flow = rate("records in");
   if (flow === null) return ["good", feeds];
   return flow > 0 ? ["good", `${feeds}, records are flowing`] : ["plain", `${feeds}, no records are arriving`];
@@ -98,10 +104,11 @@ function verdict(overview) {
   const [tone, text] = summary(overview);
   const details = [
     `Kafka on ${kafkaAddress()}`,
+    ...(overview.cluster ? [plural(overview.cluster.nodes, "node")] : []),
     plural(overview.topics.total, "topic"),
     plural(overview.partitions, "partition"),
     `${size(overview.bytes)} stored`,
-    `${size(overview.free_bytes)} free`,
+    `${size(overview.free_bytes)} free${overview.cluster ? " on the fullest node" : ""}`,
     plural(overview.connections, "connection"),
     `durability ${overview.durability}`,
     `v${overview.version}`,

@@ -2,17 +2,18 @@
 
 /** @import { Route } from "../route.js" */
 /** @import { Column } from "../table.js" */
-/** @import { GroupRow, PartitionRow, Screen, Setting, Slice, TopicRow } from "../types.js" */
+/** @import { GroupRow, PartitionRow, Placement, Screen, Setting, Slice, TopicRow } from "../types.js" */
 import { Refusal, get } from "../api.js";
 import { h } from "../dom.js";
 import { NONE, count, duration, plural, size } from "../format.js";
 import { href } from "../route.js";
+import { answeringNode } from "../sources.js";
 import { pager, table } from "../table.js";
 import { badge, heading, muted, tabs } from "../widgets.js";
 import { groupTable, sampleGroup } from "./groups.js";
 import { messagesTab } from "./messages.js";
 import { trafficCharts } from "./overview.js";
-import { RECORDS_HINT, sampleTopic, topicBadges } from "./topics.js";
+import { RECORDS_HINT, TOO_FEW_HINT, sampleTopic, topicBadges } from "./topics.js";
 
 /** @typedef {{ topic: TopicRow, partitions: Slice<PartitionRow> }} TopicReply */
 
@@ -72,10 +73,30 @@ async function loadTab(tab, { topic, partitions }, params) {
 }
 
 /** @param {PartitionRow} row */
-function partitionState({ error, stalled }) {
+function partitionState({ error, stalled, placement }) {
   if (error !== null) return [badge("bad", "Offline"), " ", error];
-  return stalled ? badge("bad", "Waiting for the disk") : badge("good", "Online");
+  if (placement?.redundancy === "leaderless") return badge("bad", "No leader");
+  if (placement?.redundancy === "under_min_isr") return badge("bad", "Too few in sync", TOO_FEW_HINT);
+  if (stalled) return badge("bad", "Waiting for the disk");
+  return placement?.redundancy === "under_replicated" ? badge("warn", "Under-replicated") : badge("good", "Online");
 }
+
+/** @param {Placement} placement */
+function replicaList({ replicas, in_sync, adding, removing }) {
+  return replicas.map((node, index) => [
+    index > 0 && ", ",
+    in_sync.includes(node) ? node : h("span.late", { title: "Not in sync" }, node),
+    adding.includes(node) && muted(" (adding)"),
+    removing.includes(node) && muted(" (removing)"),
+  ]);
+}
+
+/** @type {Column<PartitionRow>[]} */
+const PLACEMENT_COLUMNS = [
+  { title: "Leader", style: "number", cell: ({ placement }) => placement?.leader ?? NONE },
+  { title: "Replicas", style: "number.extra", hint: "The first is the preferred leader.", cell: ({ placement }) => placement && replicaList(placement) },
+  { title: "In sync", style: "number.extra", cell: ({ placement }) => placement?.in_sync.join(", ") || NONE },
+];
 
 /**
  * @param {string} topic
@@ -87,9 +108,10 @@ function partitionColumns(topic) {
   return [
     { title: "Partition", cell: ({ index }) => h("a.name", { href: href(["topics", topic, "messages"], { partition: index }) }, index) },
     { title: "State", style: "prose", cell: partitionState },
+    ...(answeringNode() === null ? [] : PLACEMENT_COLUMNS),
     { title: "Start offset", style: "number.extra", cell: ifOnline((row) => count(row.start)) },
     { title: "End offset", style: "number.extra", cell: ifOnline((row) => count(row.end)) },
-    { title: "Records", style: "number", hint: RECORDS_HINT, cell: ifOnline((row) => count(row.end - row.start)) },
+    { title: "Records", style: "number", hint: RECORDS_HINT, cell: ifOnline(({ start, end }) => (start === null || end === null ? NONE : count(end - start))) },
     { title: "Size", style: "number", cell: ifOnline((row) => size(row.bytes)) },
   ];
 }

@@ -14,6 +14,7 @@ import { filter, noMatch, pager, table } from "../table.js";
 import { badge, command, empty, heading, linkButton, nameLink } from "../widgets.js";
 
 export const RECORDS_HINT = "End offset less start offset. It includes transaction markers and what compaction removed.";
+export const TOO_FEW_HINT = "Fewer replicas are in sync than min.insync.replicas, so no record is committed.";
 
 /** @type {Column<TopicRow>[]} */
 const COLUMNS = [
@@ -35,8 +36,12 @@ export function sampleTopic(topic) {
 }
 
 /** @param {TopicRow} topic */
-export function topicBadges({ offline, stalled, compacted, internal }) {
+export function topicBadges({ leaderless, under_min_isr, under_replicated, unknown, offline, stalled, compacted, internal }) {
   return [
+    leaderless > 0 && badge("bad", `${count(leaderless)} without a leader`),
+    under_min_isr > 0 && badge("bad", `${count(under_min_isr)} with too few in sync`, TOO_FEW_HINT),
+    under_replicated > 0 && badge("warn", `${count(under_replicated)} under-replicated`),
+    unknown > 0 && badge("warn", `${count(unknown)} not counted`, "No node that holds these partitions has answered."),
     offline > 0 && badge("bad", `${count(offline)} offline`),
     stalled > 0 && badge("bad", "waiting for the disk"),
     compacted && badge("plain", "compacted"),
