@@ -21,8 +21,8 @@ use kafka_proto::messages::{
 
 use crate::support::*;
 
-const SESSION: Duration = Duration::from_secs(10);
-const OFFSETS: &str = "__consumer_offsets";
+pub(crate) const SESSION: Duration = Duration::from_secs(10);
+pub(crate) const OFFSETS: &str = "__consumer_offsets";
 const OFFSETS_LOG: &str = "__consumer_offsets-0";
 
 fn commit_request(group: &str, offsets: &[(&str, i32, i64)]) -> OffsetCommitRequest {
@@ -36,18 +36,21 @@ fn commit_request(group: &str, offsets: &[(&str, i32, i64)]) -> OffsetCommitRequ
 }
 
 /// Commits in partition 0 of `t`, from outside the group.
-async fn commit(client: &Connection, group: &str, offset: i64) -> Result<(), ErrorCode> {
+pub(crate) async fn commit(client: &Connection, group: &str, offset: i64) -> Result<(), ErrorCode> {
     let answer = client.call(&commit_request(group, &[("t", 0, offset)])).await.unwrap();
     answer.topics[0].partitions[0].error_code.into_result()
 }
 
-fn offset_request(group: &str) -> OffsetFetchRequest {
+pub(crate) fn offset_request(group: &str) -> OffsetFetchRequest {
     let topics = [offset_fetch::RequestTopic::default().name("t").partition_indexes([0])];
     let entry = offset_fetch::RequestGroup::default().group_id(group).topics(topics.clone());
     OffsetFetchRequest::default().group_id(group).topics(topics).groups([entry])
 }
 
-async fn offset_by(client: &Connection, request: OffsetFetchRequest) -> Result<i64, ErrorCode> {
+pub(crate) async fn offset_by(
+    client: &Connection,
+    request: OffsetFetchRequest,
+) -> Result<i64, ErrorCode> {
     let group = client.call(&request).await.unwrap().groups.remove(0);
     group.error_code.into_result()?;
     let entry = &group.topics[0].partitions[0];
@@ -55,11 +58,11 @@ async fn offset_by(client: &Connection, request: OffsetFetchRequest) -> Result<i
 }
 
 /// The offset in partition 0 of `t`.
-async fn offset(client: &Connection, group: &str) -> Result<i64, ErrorCode> {
+pub(crate) async fn offset(client: &Connection, group: &str) -> Result<i64, ErrorCode> {
     offset_by(client, offset_request(group)).await
 }
 
-fn join_request(group: &str) -> JoinGroupRequest {
+pub(crate) fn join_request(group: &str) -> JoinGroupRequest {
     JoinGroupRequest::default()
         .group_id(group)
         .session_timeout_ms(SESSION.as_millis() as i32)
@@ -80,22 +83,22 @@ fn sync_request(group: &str, member: &JoinGroupResponse) -> SyncGroupRequest {
 }
 
 /// Makes a stable classic group of one.
-async fn lone_member(client: &Connection, group: &str) -> JoinGroupResponse {
+pub(crate) async fn lone_member(client: &Connection, group: &str) -> JoinGroupResponse {
     let member = client.call_at(3, &join_request(group)).await.unwrap();
     assert_eq!(client.call(&sync_request(group, &member)).await.unwrap().assignment, "share");
     member
 }
 
-fn heartbeat_request(group: &str, member: &JoinGroupResponse) -> HeartbeatRequest {
+pub(crate) fn heartbeat_request(group: &str, member: &JoinGroupResponse) -> HeartbeatRequest {
     let request = HeartbeatRequest::default().group_id(group).member_id(&member.member_id);
     request.generation_id(member.generation_id)
 }
 
-fn staying(group: &str, epoch: i32) -> ConsumerGroupHeartbeatRequest {
+pub(crate) fn staying(group: &str, epoch: i32) -> ConsumerGroupHeartbeatRequest {
     ConsumerGroupHeartbeatRequest::default().group_id(group).member_id("m").member_epoch(epoch)
 }
 
-fn joining(group: &str) -> ConsumerGroupHeartbeatRequest {
+pub(crate) fn joining(group: &str) -> ConsumerGroupHeartbeatRequest {
     let request = staying(group, 0).rebalance_timeout_ms(60_000);
     request.subscribed_topic_names(["t"]).topic_partitions(Vec::new())
 }
@@ -107,6 +110,6 @@ async fn listed(client: &Connection, request: ListGroupsRequest) -> Vec<String> 
     answer.groups.iter().map(|group| format!("{} {}", group.group_id, group.group_state)).collect()
 }
 
-async fn states(client: &Connection) -> Vec<String> {
+pub(crate) async fn states(client: &Connection) -> Vec<String> {
     listed(client, ListGroupsRequest::default()).await
 }

@@ -11,7 +11,10 @@ use kafka_proto::record::Outcome::Commit;
 
 use super::*;
 
-async fn list(node: &Node, request: ListTransactionsRequest) -> Result<Vec<String>, ErrorCode> {
+pub(crate) async fn list(
+    node: &Node,
+    request: ListTransactionsRequest,
+) -> Result<Vec<String>, ErrorCode> {
     let answer = node.client.call(&request).await.unwrap();
     answer.error_code.into_result()?;
     Ok(answer.transaction_states.into_iter().map(|entry| entry.transactional_id.into()).collect())
@@ -24,7 +27,12 @@ async fn producers(node: &Node, topic: &str, index: i32) -> Result<Vec<ProducerS
     entry.error_code.into_result().map(|()| entry.active_producers)
 }
 
-async fn abort(node: &Node, topic: &str, producer: Producer, coordinator_epoch: i32) -> ErrorCode {
+pub(crate) async fn abort(
+    node: &Node,
+    topic: &str,
+    producer: Producer,
+    coordinator_epoch: i32,
+) -> ErrorCode {
     let marker = write_txn_markers::RequestMarker::default()
         .producer_id(producer.id)
         .producer_epoch(producer.epoch)

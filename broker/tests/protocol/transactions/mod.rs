@@ -1,9 +1,9 @@
 //! Transactions, and a client that takes them one request at a time.
 
-mod admin;
+pub(crate) mod admin;
 mod crashes;
 mod fencing;
-mod offsets;
+pub(crate) mod offsets;
 mod reading;
 mod recovery;
 
@@ -23,37 +23,37 @@ use platform::{Op, Stall};
 
 use crate::support::*;
 
-const TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 const STATE_LOG: &str = "__transaction_state-0";
 
 /// The versions of Produce and of EndTxn that a client sends.
 #[derive(Debug, Clone, Copy, PartialEq)]
-struct Dialect {
+pub(crate) struct Dialect {
     produce: i16,
     end: i16,
 }
 
 /// It adds partitions itself, and keeps its epoch.
-const OLD: Dialect = Dialect { produce: 9, end: 3 };
+pub(crate) const OLD: Dialect = Dialect { produce: 9, end: 3 };
 /// KIP-890.
-const NEW: Dialect = Dialect { produce: 12, end: 5 };
+pub(crate) const NEW: Dialect = Dialect { produce: 12, end: 5 };
 
 #[derive(Clone)]
-struct Client {
-    connection: Connection,
+pub(crate) struct Client {
+    pub(crate) connection: Connection,
     id: String,
-    dialect: Dialect,
-    producer: Producer,
-    sequences: HashMap<i32, i32>,
+    pub(crate) dialect: Dialect,
+    pub(crate) producer: Producer,
+    pub(crate) sequences: HashMap<i32, i32>,
 }
 
 impl Client {
-    async fn new(node: &Node, id: &str, dialect: Dialect) -> Self {
+    pub(crate) async fn new(node: &Node, id: &str, dialect: Dialect) -> Self {
         let (connection, id) = (node.connect().await, id.to_owned());
         Self { connection, id, dialect, producer: Producer::NONE, sequences: HashMap::new() }
     }
 
-    async fn started(node: &Node, id: &str, dialect: Dialect) -> Self {
+    pub(crate) async fn started(node: &Node, id: &str, dialect: Dialect) -> Self {
         let mut client = Self::new(node, id, dialect).await;
         client.init().await.unwrap();
         client
@@ -67,7 +67,7 @@ impl Client {
             .producer_epoch(self.producer.epoch)
     }
 
-    async fn init(&mut self) -> Result<(), ErrorCode> {
+    pub(crate) async fn init(&mut self) -> Result<(), ErrorCode> {
         let answer = self.connection.call(&self.init_request()).await.unwrap();
         answer.error_code.into_result()?;
         self.adopt(Producer { id: answer.producer_id, epoch: answer.producer_epoch });
@@ -94,7 +94,7 @@ impl Client {
         results.iter().map(|result| result.partition_error_code).collect()
     }
 
-    async fn add(&self, partition: i32) -> Result<(), ErrorCode> {
+    pub(crate) async fn add(&self, partition: i32) -> Result<(), ErrorCode> {
         self.add_in("t", &[partition]).await[0].into_result()
     }
 
@@ -110,7 +110,7 @@ impl Client {
     }
 
     /// Sends a batch, and nothing else.
-    async fn produce(&mut self, partition: i32, value: &str) -> Result<i64, ErrorCode> {
+    pub(crate) async fn produce(&mut self, partition: i32, value: &str) -> Result<i64, ErrorCode> {
         let request = self.produce_request(partition, value);
         let answer = self.connection.call_at(self.dialect.produce, &request).await.unwrap();
         let offset = produced(answer).remove(0)?;
@@ -119,7 +119,7 @@ impl Client {
     }
 
     /// Writes a record as part of the transaction.
-    async fn write(&mut self, partition: i32, value: &str) -> Result<i64, ErrorCode> {
+    pub(crate) async fn write(&mut self, partition: i32, value: &str) -> Result<i64, ErrorCode> {
         if self.dialect == OLD {
             self.add(partition).await?;
         }
@@ -135,7 +135,7 @@ impl Client {
     }
 
     /// Sends EndTxn, and learns nothing from the answer.
-    async fn try_end(&self, outcome: Outcome) -> Result<Producer, ErrorCode> {
+    pub(crate) async fn try_end(&self, outcome: Outcome) -> Result<Producer, ErrorCode> {
         let request = self.end_request(outcome);
         let answer = self.connection.call_at(self.dialect.end, &request).await.unwrap();
         answer.error_code.into_result()?;
@@ -143,7 +143,7 @@ impl Client {
     }
 
     /// Ends the transaction, and waits for its markers however slow the machine is.
-    async fn end(&mut self, outcome: Outcome) -> Result<(), ErrorCode> {
+    pub(crate) async fn end(&mut self, outcome: Outcome) -> Result<(), ErrorCode> {
         let next = self.try_end(outcome).await?;
         if next.is_some() {
             self.adopt(next);
@@ -152,12 +152,12 @@ impl Client {
         Ok(())
     }
 
-    async fn describe(&self) -> describe_transactions::ResponseTransaction {
+    pub(crate) async fn describe(&self) -> describe_transactions::ResponseTransaction {
         let request = DescribeTransactionsRequest::default().transactional_ids([&self.id]);
         self.connection.call(&request).await.unwrap().transaction_states.remove(0)
     }
 
-    async fn settled(&self) {
+    pub(crate) async fn settled(&self) {
         eventually(async || !self.describe().await.transaction_state.starts_with("Prepare")).await;
     }
 }
@@ -174,7 +174,7 @@ async fn start(setup: Setup) -> Node {
     node
 }
 
-async fn until_hit(stall: &Stall) {
+pub(crate) async fn until_hit(stall: &Stall) {
     eventually(async || stall.wait_until_hit(Duration::ZERO)).await;
 }
 
@@ -182,7 +182,11 @@ fn committed_request(partition: i32, offset: i64) -> FetchRequest {
     fetch_request([(partition, offset)]).isolation_level(READ_COMMITTED)
 }
 
-async fn fetch_committed(node: &Node, partition: i32, offset: i64) -> fetch::ResponsePartition {
+pub(crate) async fn fetch_committed(
+    node: &Node,
+    partition: i32,
+    offset: i64,
+) -> fetch::ResponsePartition {
     let request = committed_request(partition, offset);
     let entry = fetched(node.client.call_at(BY_NAME, &request).await.unwrap()).remove(0);
     assert_eq!(entry.error_code, ErrorCode::NONE);
@@ -190,7 +194,7 @@ async fn fetch_committed(node: &Node, partition: i32, offset: i64) -> fetch::Res
 }
 
 /// What a `read_committed` consumer gives its application, once nothing in the partition is open.
-async fn read_committed(node: &Node, partition: i32) -> Vec<String> {
+pub(crate) async fn read_committed(node: &Node, partition: i32) -> Vec<String> {
     eventually(async || {
         let entry = fetch_committed(node, partition, 0).await;
         entry.last_stable_offset == entry.high_watermark

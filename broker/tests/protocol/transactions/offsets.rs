@@ -10,7 +10,7 @@ use super::*;
 
 impl Client {
     /// Sends an offset in partition 0 of `t`, for a group with the name of the transactional id.
-    async fn send_offset(&self, version: i16, offset: i64) -> Result<(), ErrorCode> {
+    pub(crate) async fn send_offset(&self, version: i16, offset: i64) -> Result<(), ErrorCode> {
         let partition = txn_offset_commit::RequestPartition::default().committed_offset(offset);
         let request = TxnOffsetCommitRequest::default()
             .transactional_id(&self.id)
@@ -23,22 +23,26 @@ impl Client {
     }
 
     /// Makes an offset part of the transaction.
-    pub(super) async fn write_offset(&self, offset: i64) -> Result<(), ErrorCode> {
+    pub(crate) async fn write_offset(&self, offset: i64) -> Result<(), ErrorCode> {
         if self.dialect == NEW {
             return self.send_offset(5, offset).await;
         }
+        self.add_offsets().await?;
+        self.send_offset(3, offset).await
+    }
+
+    pub(crate) async fn add_offsets(&self) -> Result<(), ErrorCode> {
         let request = AddOffsetsToTxnRequest::default()
             .transactional_id(&self.id)
             .group_id(&self.id)
             .producer_id(self.producer.id)
             .producer_epoch(self.producer.epoch);
-        self.connection.call(&request).await.unwrap().error_code.into_result()?;
-        self.send_offset(3, offset).await
+        self.connection.call(&request).await.unwrap().error_code.into_result()
     }
 }
 
 /// The group's offset, once no transaction could change it.
-pub(super) async fn stable_offset(node: &Node, group: &str) -> i64 {
+pub(crate) async fn stable_offset(node: &Node, group: &str) -> i64 {
     let topic = offset_fetch::RequestTopic::default().name("t").partition_indexes([0]);
     let request =
         OffsetFetchRequest::default().group_id(group).topics([topic]).require_stable(true);
