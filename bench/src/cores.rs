@@ -22,6 +22,19 @@ pub(crate) fn pin_thread(thread: i32, cores: &[usize]) -> Result<()> {
         .with_context(|| format!("cannot use cores {cores:?}"))
 }
 
+/// Confines every thread of a process.
+pub(crate) fn pin_process(pid: u32, cores: &[usize]) -> Result<()> {
+    for thread in std::fs::read_dir(format!("/proc/{pid}/task"))? {
+        let thread = thread?;
+        let pinned = pin_thread(thread.file_name().to_string_lossy().parse()?, cores);
+        // It may have ended meanwhile.
+        if thread.path().exists() {
+            pinned?;
+        }
+    }
+    Ok(())
+}
+
 /// Moves to `cores` for the time of `work`. What it starts stays there.
 pub(crate) fn on<T>(cores: &[usize], work: impl FnOnce() -> Result<T>) -> Result<T> {
     let before = allowed()?;

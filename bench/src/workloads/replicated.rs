@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::produce::Traffic;
-use crate::baseline;
 use crate::figure::{Figure, pair, per_second};
 use crate::load::{Fleet, Ledger, Template, Topic};
 use crate::servers::{CLUSTER_SIZE, Cluster, Kafka, KafkaCluster, OurCluster, Usage};
 use crate::setup::Setup;
 use crate::warm_up::until_steady;
+use crate::{baseline, cores};
 
 const NAME: &str = "replicated";
 /// What each broker stores in a turn: enough to include the sync that we make every 512 MiB.
@@ -41,17 +41,21 @@ fn contest(setup: &Setup) -> Result<Vec<Figure>> {
     })
 }
 
-/// Small requests come first, because a JVM compiles only what is called often.
+/// Small requests come first, because a JVM compiles only what is called often. On a third of a
+/// core each that would still take many minutes, so for now they have all the cores.
 fn warm_up(setup: &Setup, kafka: &KafkaCluster) -> Result<()> {
+    let jvms = kafka.usages();
+    let pin = |cores| jvms.iter().try_for_each(|jvm| cores::pin_process(jvm.pid, cores));
     let few = Traffic { connections: 2, ..Traffic::unbatched()? };
-    for (traffic, seconds) in [(few, setup.size(10, 45)), (Traffic::small()?, setup.size(10, 120))]
+    for (traffic, seconds) in [(few, setup.size(10, 45)), (Traffic::small()?, setup.size(10, 180))]
     {
         // The last warm-up is the one to judge it by.
         setup.jvm_was_warming.set(false);
+        pin(&setup.cores)?;
         let turn = || Ok(turn(kafka, &traffic, 2 * setup.turn(), NAME)?.remove(0));
-        until_steady(setup, &kafka.usages(), Duration::from_secs(seconds), turn)?;
+        until_steady(setup, &jvms, Duration::from_secs(seconds), turn)?;
     }
-    Ok(())
+    pin(setup.broker_core())
 }
 
 fn measured_turn(setup: &Setup, cluster: &impl Cluster, name: &str) -> Result<Vec<Figure>> {
