@@ -109,6 +109,14 @@ pub(in crate::cli) async fn run(args: Args) -> Result<(), Failure> {
         Args { drain: Some(node), .. } => Goal::Without(node),
         _ => Goal::Even,
     };
+    if let Goal::Factor(factor) = goal
+        && !args.topic.as_ref().is_some_and(Pattern::is_a_name)
+    {
+        // Settings decide how many replicas these need, and the controller would add them back.
+        for topic in cluster.topics.iter_mut().filter(|topic| topic.is_internal) {
+            topic.partitions.retain(|partition| partition.replica_nodes.len() <= factor);
+        }
+    }
     let moves = plan::moves(&cluster, &reassignments(&client).await?, goal)?;
     moves::print(&moves, args.json)?;
     if args.dry_run {

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use kafka_client::{Client, Error, Target};
+use kafka_proto::ErrorCode;
 use kafka_proto::messages::consumer_protocol::PROTOCOL_TYPE;
 use kafka_proto::messages::list_groups::{ListGroupsRequest, ResponseGroup};
 
@@ -22,9 +23,21 @@ pub(super) const STATES: [&str; 7] = [
     "Dead",
 ];
 pub(super) const TYPES: [&str; 2] = ["Classic", "Consumer"];
+const MAX_DEPARTURES: usize = 3;
 
 /// The consumer groups of every broker, in order.
 pub(super) async fn all(client: &Client) -> kafka_client::Result<Vec<ResponseGroup>> {
+    // A broker that leaves the cluster meanwhile may hand its groups to one that has answered.
+    for _ in 0..MAX_DEPARTURES {
+        match of_each_broker(client).await {
+            Err(error) if error.code() == Some(ErrorCode::BROKER_NOT_AVAILABLE) => {}
+            outcome => return outcome,
+        }
+    }
+    of_each_broker(client).await
+}
+
+async fn of_each_broker(client: &Client) -> kafka_client::Result<Vec<ResponseGroup>> {
     let (mut groups, request) = (Vec::new(), ListGroupsRequest::default());
     for id in metadata(client, Some(&[])).await?.brokers.iter().map(|broker| broker.node_id) {
         let listed = client.ask(Target::Broker(id), &request, |answer| {
