@@ -276,7 +276,7 @@ def test_a_paused_node_catches_up_after_etcd_has_compacted_its_history(amphour):
     assert "old" not in cluster.metadata(2).topics
 
 
-def test_replicas_copy_over_sasl_ssl_under_acls(amphour, etcd, certificates):
+def test_replicas_and_markers_travel_over_sasl_ssl_under_acls(amphour, etcd, certificates):
     jaas = (
         "org.apache.kafka.common.security.plain.PlainLoginModule required username=%s "
         'password="%s-secret" user_node="node-secret" user_eve="eve-secret";'
@@ -286,6 +286,8 @@ def test_replicas_copy_over_sasl_ssl_under_acls(amphour, etcd, certificates):
         **certificates.authority.settings(),
         "etcd.prefix": "/secured",
         "replica.lag.time.max.ms": 2000,
+        "transaction.state.log.num.partitions": 1,
+        "transaction.state.log.replication.factor": 2,
         "inter.broker.listener.name": "SASL_SSL",
         "sasl.mechanism.inter.broker.protocol": "PLAIN",
         "listener.name.sasl_ssl.plain.sasl.jaas.config": jaas % ("node", "node"),
@@ -296,11 +298,6 @@ def test_replicas_copy_over_sasl_ssl_under_acls(amphour, etcd, certificates):
     cluster = Cluster(
         amphour, "--listen=SASL_SSL://127.0.0.1:0", size=2, etcd=etcd, settings=settings
     )
-    outsider = {"listener.name.sasl_ssl.plain.sasl.jaas.config": jaas % ("eve", "eve")}
-    cluster.start([cluster.add(3, settings=outsider)])
-    cli = CommandLine(amphour, cluster.bootstrap)
-    cli.run("topics --create --topic orders --replica-assignment 1:2:3")
-
     client = {
         "security.protocol": "SASL_SSL",
         "ssl.ca.location": str(certificates.ca),
@@ -308,6 +305,23 @@ def test_replicas_copy_over_sasl_ssl_under_acls(amphour, etcd, certificates):
         "sasl.username": "node",
         "sasl.password": "node-secret",
     }
+    # Whichever node coordinates, the other must ask it and be sent a marker.
+    cluster.create_topic("split", replicas=[[1], [2]])
+    secured = {"bootstrap.servers": cluster[1].listeners[1], **client}
+    transactional = Producer({**secured, "transactional.id": "both"})
+    transactional.init_transactions(PATIENCE)
+    transactional.begin_transaction()
+    for partition in (0, 1):
+        transactional.produce("split", "half", partition=partition)
+    transactional.commit_transaction(PATIENCE)
+    committed = {**client, "isolation.level": "read_committed"}
+    assert values(cluster[1].listeners[1], "split", count=2, settings=committed) == ["half"] * 2
+
+    outsider = {"listener.name.sasl_ssl.plain.sasl.jaas.config": jaas % ("eve", "eve")}
+    cluster.start([cluster.add(3, settings=outsider)])
+    cli = CommandLine(amphour, cluster.bootstrap)
+    cli.run("topics --create --topic orders --replica-assignment 1:2:3")
+
     outcomes = []
     producer = Producer({"bootstrap.servers": cluster[2].listeners[1], "acks": "all", **client})
     producer.produce("orders", "one", on_delivery=lambda error, _: outcomes.append(error))
