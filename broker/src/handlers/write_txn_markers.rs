@@ -48,7 +48,7 @@ async fn write(
     let as_operator = cx.access().quietly().cluster(Operation::Alter);
     as_operator.or_else(|_| cx.access().cluster(Operation::ClusterAction))?;
     let producer = Producer { id: asked.producer_id, epoch: asked.producer_epoch };
-    if topics::is_own(topic) {
+    if topics::is_own(topic) && cx.is_shut_out_of(topic) {
         return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
     }
     if producer.id < 0 || producer.epoch < 0 {
