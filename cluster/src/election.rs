@@ -121,10 +121,13 @@ impl PartitionState {
             sealed.or_else(|| self.clean_position(&claims, policy).filter(|_| has_heard_enough));
         let Some(chosen) = chosen.or((nothing_to_lose || may_lose).then_some(best)) else { return };
 
+        // A log is ahead of the state only if the store has been restored from a backup. The set
+        // that it had then may have fallen behind since.
+        let chosen = if best.epoch >= self.epoch { best } else { chosen };
+
         // Logs that end in the same epoch at the same offset are the same.
         self.isr = claims.iter().filter(|it| it.position == chosen).map(|it| it.member).collect();
         self.floor = floor.min(chosen.end);
-        // A log is ahead of the state only if the store has been restored from a backup.
         self.epoch = self.epoch.max(best.epoch);
         self.crown(self.isr[0].node);
     }

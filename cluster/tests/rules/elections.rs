@@ -79,3 +79,10 @@ fn a_log_is_cut_back_only_in_a_new_epoch_even_if_it_is_out_of_sync() {
         assert_eq!(next.before_mending(3, 5), None);
     }
 }
+
+#[test]
+fn after_the_store_is_restored_a_log_that_is_ahead_of_it_leads_in_a_later_epoch() {
+    let state = claimed(with_in_sync(&[1]), &[(1, at(5, 20)), (2, at(9, 900))]);
+    let next = state.review(&present([1, 2].map(returned)), AT_ONCE).unwrap();
+    assert_eq!((next.leader, next.epoch), (Some(2), 10));
+}

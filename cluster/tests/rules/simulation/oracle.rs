@@ -5,7 +5,7 @@
 //!
 //! - It is unclean, by the topic's setting or an operator's request.
 //! - The last replica in sync has lost records unawares, none of them below the floor.
-//! - Two of the set are damaged at once, one of them unawares, and none of the records is below the floor.
+//! - Two of the set are damaged at once, one of them unawares, and the floor is still reached.
 //! - Every replica is empty, and the floor had yet to be raised.
 
 use std::collections::BTreeMap;
