@@ -128,14 +128,14 @@ fn furthest_behind(group: &Group) -> Option<&Offset> {
 /// The time of the next unread record in each place, from its leader.
 async fn unread_times(inquiry: &Inquiry, places: Vec<Option<&Offset>>) -> Vec<Option<i64>> {
     let mut questions = BTreeMap::<_, Times>::new();
-    let mut ask = |place: Option<&Offset>| {
+    let ask = |place: Option<&Offset>| {
         let place = place.filter(|place| place.lag() > Some(0))?;
         let leader = find(inquiry.broker(), &place.topic, place.partition)?.placement().leader?;
         let (offset, Times(asked)) = (place.committed?, questions.entry(leader).or_default());
         asked.push((place.topic.clone(), place.partition, offset));
         Some((leader, asked.len() - 1))
     };
-    let asked: Vec<_> = places.into_iter().map(&mut ask).collect();
+    let asked: Vec<_> = places.into_iter().map(ask).collect();
     let answers = inquiry.ask_each(questions).await;
     let time = |(leader, index): (i32, usize)| *answers.get(&leader)?.get(index)?;
     asked.into_iter().map(|asked| asked.and_then(time)).collect()

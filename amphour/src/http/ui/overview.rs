@@ -60,10 +60,11 @@ pub(super) async fn overview(api: State, inquiry: Inquiry) -> Json<Sourced<Value
     let total = |count: fn(&TopicRow) -> usize| topics.iter().map(count).sum::<usize>();
     let stalled = total(|topic| topic.stalled);
     let cluster = broker.cluster().map(|_| {
-        let nodes = nodes::duties(&inquiry).len();
+        let (nodes, running) = (nodes::duties(&inquiry).len(), inquiry.nodes().len());
         json!({
             "nodes": nodes,
-            "down": nodes.saturating_sub(inquiry.nodes().len()),
+            "down": nodes.saturating_sub(running),
+            "silent": running.saturating_sub(conditions.len()),
             "out_of_touch": conditions.values().filter(|it| !it.in_touch).count(),
             "under_replicated": total(|topic| topic.under_replicated),
             "under_min_isr": total(|topic| topic.under_min_isr),

@@ -47,6 +47,7 @@
  * @typedef {object} ClusterCounts
  * @property {number} nodes
  * @property {number} down
+ * @property {number} silent Those that hold a lease and have not answered.
  * @property {number} out_of_touch
  * @property {number} under_replicated
  * @property {number} under_min_isr

@@ -65,6 +65,7 @@ function troubles({ cluster, offline, stalled, health, possible_gaps }) {
   /** @type {[Tone, number | undefined, string, string][]} */
   const kinds = [
     ["bad", cluster?.down, "node", "down"],
+    ["bad", cluster?.silent, "node", "not answering"],
     ["bad", cluster?.out_of_touch, "node", "out of touch with etcd"],
     ["bad", cluster?.leaderless, "partition", "without a leader"],
     ["bad", cluster?.under_min_isr, "partition", "with too few in sync"],
