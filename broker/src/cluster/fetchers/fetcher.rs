@@ -293,7 +293,9 @@ mod tests {
         let mut builder = BatchBuilder::new();
         builder.push(0, None, None, &[]);
         let batch = builder.finish().unwrap();
-        [&BatchHeader { leader_epoch, ..*batch.header() }.to_bytes(), batch.body()].concat()
+        let mut header = *batch.header();
+        header.leader_epoch = leader_epoch;
+        [&header.to_bytes()[..], batch.body()].concat()
     }
 
     #[test]
