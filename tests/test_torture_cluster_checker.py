@@ -1,4 +1,4 @@
-"""The rules that the checker of scripts/torture adds for a cluster, and what it reads from files."""
+"""The rules that the checker of scripts/torture has for a cluster, and its reading of files."""
 
 from random import Random
 
@@ -139,9 +139,9 @@ def partition(parent, *segments):
 def test_files_may_differ_in_where_they_roll_and_in_no_byte_of_a_batch(tmp_path):
     first, second = batch(b"a", b"b"), batch(b"c", base_offset=2)
     other_epoch = second[:15] + b"\1" + second[16:]
-    one = held_batches("one", partition(tmp_path / "one", first + second))
-    rolled = held_batches("two", partition(tmp_path / "rolled", first, second))
-    altered = held_batches("two", partition(tmp_path / "altered", first, other_epoch))
+    one = held_batches("one", partition(tmp_path / "one", first + second), end=3)
+    rolled = held_batches("two", partition(tmp_path / "rolled", first, second), end=3)
+    altered = held_batches("two", partition(tmp_path / "altered", first, other_epoch), end=3)
     assert anomalies(files=[one, rolled]) == {}
     assert anomalies(files=[one, altered]) == {Kind.DIVERGED: 1}
 

@@ -71,18 +71,22 @@ class Campaign:
             self._give_up(workload.name)
 
     def _strike_for(self, seconds: float) -> None:
-        """Each round has every fault once. The first is completed however short the time."""
+        """Each round has every fault once. The first is completed however short the time, and a
+        fault that misses in it, as when the last has left nothing to strike, is tried again."""
         deadline, rounds = time.monotonic() + seconds, 0
         self._await_progress()
         while not rounds or time.monotonic() < deadline:
             for fault in self._chance.sample(list(self._faults), len(self._faults)):
                 if not rounds or time.monotonic() < deadline:
-                    self._strike(fault)
+                    has_bitten = self._strike(fault)
+                    if not rounds and not has_bitten:
+                        self._await_progress()
+                        self._strike(fault)
             rounds += 1
             self._await_progress()
             print(f"round {rounds}, {max(0, deadline - time.monotonic()):.0f} s left", flush=True)
 
-    def _strike(self, fault: str) -> None:
+    def _strike(self, fault: str) -> bool:
         chance = self._chance
         request, delay = chance.choice([Sent, CommitAsked, OffsetsSent]), chance.uniform(0, 0.004)
 
@@ -95,7 +99,9 @@ class Campaign:
         self._require_life()
         node, role = self._system.target(fault, chance)
         self._recorder.note(FaultBegan(fault, f"{node.name}, {role}"))
-        self._recorder.note(FaultEnded(fault, self._faults[fault](node, chance, aim)))
+        bite = self._faults[fault](node, chance, aim)
+        self._recorder.note(FaultEnded(fault, bite))
+        return bite is not None
 
     def _await_progress(self) -> None:
         count = self._recorder.count

@@ -185,7 +185,7 @@ class Settled(Event):
 
 @dataclass
 class Held(Event):
-    """What the files of the node `by` have of a partition, after the last stop."""
+    """What the files of the node `by` have of a partition below its high watermark, in the end."""
 
     partition: str
     checksums: list[tuple[int, int]]

@@ -25,10 +25,10 @@ class Record(NamedTuple):
     """It has a value, and no transaction decides whether it counts."""
 
 
-def held_batches(node: str, directory: Path) -> Held:
+def held_batches(node: str, directory: Path, end: int) -> Held:
     """Every byte counts, the leader epoch included."""
     checksums = [(_HEADER.unpack_from(each)[0], zlib.crc32(each)) for each in _batches(directory)]
-    return Held(node, directory.name, checksums, [])
+    return Held(node, directory.name, [each for each in checksums if each[0] < end], [])
 
 
 def held_records(node: str, directory: Path, end: int) -> Held:

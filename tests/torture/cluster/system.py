@@ -112,23 +112,22 @@ class Cluster(System):
 
     def stop(self) -> None:
         """Stops the brokers, and notes what their files hold."""
-        partitions = self.watch.latest()
-        # The brokers write to their own topics to the last, so those are compared only this far.
-        own_topics = {topic_of(name) for name in partitions if name.startswith("__")}
+        # Or each would move from node to node, and wait on the last for replicas that have gone.
+        for connector in [BOOKMARK, QUEUE]:
+            Rest(self.nodes[0].http).call("PUT", f"/connectors/{connector}/stop")
+        # The brokers write markers and their own records to the last, and stop one by one.
+        topics = {topic_of(name) for name in self.watch.latest()}
         ends = {
             f"{topic}-{index}": end
-            for topic in own_topics
+            for topic in topics
             for index, end in enumerate(high_watermarks(self.bootstrap, topic))
         }
         for node in self.nodes:
             node.stop()
-        for node, name in ((node, name) for node in self.nodes for name in partitions):
-            directory = node.data_dir / name
-            self.recorder.note(
-                files.held_records(node.name, directory, ends[name])
-                if name in ends
-                else files.held_batches(node.name, directory)
-            )
+        for name, end in ends.items():
+            held = files.held_records if name.startswith("__") else files.held_batches
+            for node in self.nodes:
+                self.recorder.note(held(node.name, node.data_dir / name, end))
 
 
 def _lacking(view: dict[str, Placement]) -> bool:

@@ -2,10 +2,10 @@
 
 import time
 
-from harness import AmpsSim, wait_until
+from harness import AmpsSim, consume
 from harness.connectors import logged_source, plain_source
 from torture.events import Acked, Sent
-from torture.workloads.base import Context, Stage, Workload, high_watermarks, value_of
+from torture.workloads.base import Context, Stage, Workload, value_of
 
 
 def bookmark_connector(uri: str, topic: str) -> dict[str, str]:
@@ -41,7 +41,6 @@ class Feed(Workload):
     def finish(self) -> None:
         for publisher in self._publishers.values():
             publisher.close()
-        wait_until(
-            lambda: sum(high_watermarks(self.bootstrap, self._topic)) >= self._published,
-            f"the bridge to store {self._published} messages",
-        )
+        # Offsets would not tell when all are there: in a cluster, markers take some of them.
+        for _ in consume(self.bootstrap, self._topic, self._published):
+            pass
