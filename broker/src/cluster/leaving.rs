@@ -71,8 +71,12 @@ async fn give_up<Partitions: Iterator<Item = Placed>>(
             }
             let (partition, known) = (placed.partition(), placed.known());
             let committed = partition.log().offsets().high_watermark;
-            let next =
-                known.state.handed_over(cluster.member(), partition.position(), committed, &nodes);
+            let next = known.state.handed_over(
+                cluster.member(),
+                partition.claimed_position(),
+                committed,
+                &nodes,
+            );
             let next = next.filter(|next| may_seal || next.sealed.is_none());
             steps.extend(next.map(|next| placed.step(known, next)));
         }

@@ -62,7 +62,7 @@ async fn claim(broker: &Broker, cluster: &Cluster) {
         let mut steps = Vec::new();
         for (known, drained, placed) in asked {
             if drained.await.is_ok() {
-                let claim = Claim { member, position: placed.partition().position() };
+                let claim = Claim { member, position: placed.partition().claimed_position() };
                 steps.extend(
                     known.state.with_claim(claim).map(|next| placed.step(known.clone(), next)),
                 );

@@ -54,6 +54,17 @@ impl Partition {
         Position { epoch: self.log().epoch_at(end - 1).unwrap_or(-1), end }
     }
 
+    /// The same, for an election. A log that retention has emptied is no less complete for that,
+    /// and still knows the epoch that it had reached.
+    pub(crate) fn claimed_position(&self) -> Position {
+        match self.position() {
+            Position { epoch: -1, end: end @ 1.. } => {
+                Position { epoch: self.log().epoch_at(end).unwrap_or(-1), end }
+            }
+            position => position,
+        }
+    }
+
     /// Adopts the high watermark of a leader whose log ours has been found to be a prefix of.
     pub(crate) fn note_committed(&self, epoch: i32, high_watermark: i64) {
         let Some(standing) = self.replica().map(|replica| replica.standing.lock()) else { return };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use broker::Durability;
 use kafka_proto::ErrorCode;
-use platform::{FileSystem, OpenMode};
+use platform::{FileSystem, Op, OpenMode};
 
 use super::rig::*;
 use crate::durability::fail_syncs;
@@ -139,6 +139,41 @@ async fn after_all_have_crashed_the_first_back_does_not_lead_with_its_short_log(
     assert_leaderless(&cluster, short).await;
     cluster.start_all(&[second, third]).await;
     assert_eq!(cluster.converged().await, ["a", "b"]);
+}
+
+#[tokio::test]
+async fn a_log_that_retention_has_emptied_still_beats_a_short_one() {
+    let mut cluster = under_os(&[]).await;
+    let [leader, short, third] = cluster.roles().await;
+    cluster.produce(&["a"]).await.unwrap();
+    some_ticks().await;
+    sync(&cluster, short).await.unwrap();
+    cluster.produce(&["b"]).await.unwrap();
+    // So that no fetch takes the new start to the short one.
+    cluster.set_reachable(leader, false);
+    for id in [leader, third] {
+        let log = cluster.partition_on(id, "t", 0).unwrap().log_to_browse().unwrap();
+        log.delete_before(log.advance_high_watermark(2)).unwrap();
+    }
+    cluster.crash(&[1, 2, 3]).await;
+
+    cluster.start_all(&[short, leader, third]).await;
+    cluster.await_in_sync("t", 0, &[1, 2, 3]).await;
+    assert_eq!(cluster.produce(&["c"]).await, Ok(2));
+}
+
+#[tokio::test]
+async fn a_leader_whose_sync_hangs_gives_way() {
+    let cluster = Cluster::of_three(&[("replica.lag.time.max.ms", "1000")]).await;
+    cluster.create("t", 1, 3, &[]).await;
+    let [leader, second, third] = cluster.roles().await;
+    let hang = stall(cluster.node(leader), Op::Sync, "t-0");
+    let request = produce_request([(0, batch(&["a"]))]);
+    let _unanswered = cluster.node(leader).client.send(BY_NAME, &request).await.unwrap();
+    cluster.await_in_sync("t", 0, &[second, third]).await;
+    cluster.produce(&["b"]).await.unwrap();
+    drop(hang);
+    assert_eq!(cluster.converged().await.last().unwrap(), "b");
 }
 
 #[tokio::test]
