@@ -37,7 +37,7 @@ pub struct Broker {
     pub(crate) surveys: Surveys,
     pub(crate) reserve: Option<Arc<Reserve>>,
     pub(crate) cluster: Option<Arc<Cluster>>,
-    producer_ids: ProducerIds,
+    pub(crate) producer_ids: ProducerIds,
 }
 
 /// A data directory that is locked, with only its metadata log open.

@@ -36,6 +36,11 @@ impl ProducerIds {
         })
     }
 
+    /// Whether [`next`](Self::next) would have one at once.
+    pub(crate) fn has_some(&self) -> bool {
+        self.unused.try_lock().is_some_and(|unused| !unused.is_empty())
+    }
+
     /// Waits for the disk when a block runs out.
     pub(crate) fn next(&self, store: &MetadataStore) -> Result<i64, Refusal> {
         let mut unused = self.unused.lock();

@@ -48,7 +48,7 @@ pub(crate) trait Machine: Send + Sized + 'static {
     /// Takes in the marker that ends a producer's transaction.
     fn apply_marker(&mut self, _producer_id: i64, _outcome: Outcome) {}
 
-    /// Reads the settings of the keys that the replay has brought.
+    /// Reads what the broker knows of the keys that the replay has brought.
     fn configure(&mut self, _broker: &Broker) {}
 
     /// The replay is over. Clients could have called for `unattended` already, and none did.

@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::machine::{Machine, Now, Step};
 use self::post::Post;
-pub(crate) use self::shard::Shard;
+pub(crate) use self::shard::{Shard, sleep_until};
 use crate::{Broker, Config, NewTopic, Partition, Topic, status};
 
 /// How long a request waits for a new leader to have all its records committed.
@@ -49,6 +49,7 @@ impl Broker {
                 broker.groups.follow_leaders(&broker, &shared),
                 broker.groups.doubt_while_cut_off(&broker, &shared),
                 broker.transactions.coordinator.follow_leaders(&broker, &shared),
+                crate::transactions::abort_orphans(&broker, &shared),
             );
         });
     }

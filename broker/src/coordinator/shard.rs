@@ -288,7 +288,7 @@ impl<M: Machine> Shard<M> {
 }
 
 /// Sleeps by a clock that may jump, or stand still. It may wake early.
-async fn sleep_until(clock: &dyn Clock, alarm: Instant) {
+pub(crate) async fn sleep_until(clock: &dyn Clock, alarm: Instant) {
     let mut sleep = pin!(tokio::time::sleep(Duration::ZERO));
     std::future::poll_fn(|cx| {
         clock.wake_on_jump(cx.waker());

@@ -18,14 +18,14 @@ mod standalone;
 mod tests;
 mod view;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use kafka_proto::messages::{JoinGroupResponse, SyncGroupResponse};
 use kafka_proto::record::Outcome;
-use kafka_proto::{DecodeError, EncodeError, Str};
+use kafka_proto::{DecodeError, EncodeError, Str, TopicId};
 use tokio::sync::oneshot;
 
 pub(crate) use self::catalog::Catalog;
@@ -35,6 +35,7 @@ pub(crate) use self::offsets::{Commit, Committer, NewOffset};
 use self::record::{Change, Record};
 pub(crate) use self::service::check_settings;
 pub use self::view::{GroupView, MemberView, OffsetView};
+use crate::cluster::Tombstone;
 use crate::coordinator::{Machine, Shard, Step};
 use crate::{Broker, Settings};
 
@@ -48,6 +49,8 @@ pub(crate) struct Groups {
     next_sweep: Option<Instant>,
     /// The groups in which each producer's open transaction has offsets.
     in_transaction: HashMap<i64, BTreeSet<Str>>,
+    /// Topics that the replay has brought offsets in, and that were deleted while no node had it.
+    deleted: HashSet<(Str, TopicId)>,
 }
 
 /// Who a request is from.
@@ -152,6 +155,7 @@ impl Machine for Groups {
             alarms: BTreeSet::new(),
             next_sweep: None,
             in_transaction: HashMap::new(),
+            deleted: HashSet::new(),
         }
     }
 
@@ -188,10 +192,17 @@ impl Machine for Groups {
                 consumer.session_timeout_ms = Some(broker.pace_of(id).session_timeout_ms);
             }
         }
+        if broker.cluster().is_some() {
+            self.deleted = self.groups.values().flat_map(|group| group.offsets.topics()).collect();
+            self.deleted.retain(|&(_, id)| Tombstone::exists(&broker.metadata, id));
+        }
     }
 
     fn resume(&mut self, unattended: Duration, step: &mut Step<Self>) {
         self.groups.retain(|_, group| !group.is_vacant());
+        for (name, id) in std::mem::take(&mut self.deleted) {
+            self.forget_topic(step, &name, id);
+        }
         for id in self.ids() {
             self.visit(step, &id, |group, turn| group.resume(unattended, turn));
         }

@@ -67,14 +67,25 @@ impl Partition {
         Ok(Guard { partition, leader_epoch, serial, id, producer, is_vouched_for })
     }
 
+    /// A guard for one who asks whether the producer's transaction is open at all. Its next batch
+    /// must be vouched for anew.
+    pub(crate) fn doubt(&self, producer: Producer) -> Result<Guard, ErrorCode> {
+        self.0.guards.0.lock().iter_mut().for_each(|table| table.void(producer));
+        self.guard(&Str::default(), producer)
+    }
+
     /// Queues the marker that ends `producer`'s transaction.
     pub(crate) fn append_marker(&self, producer: Producer, marker: Marker, acks: Acks) -> Pending {
         let batch = ValidBatch::marker(marker, producer, self.0.clock.wall_ms());
         let mut table = self.0.guards.0.lock();
-        if let Some(table) = &mut *table {
-            table.by_producer.remove(&producer.id);
-        }
+        table.iter_mut().for_each(|table| table.void(producer));
         self.produce(batch, acks)
+    }
+}
+
+impl Table {
+    fn void(&mut self, producer: Producer) {
+        self.by_producer.remove(&producer.id);
     }
 }
 
@@ -96,9 +107,25 @@ impl Guard {
 
     /// [`pass`](Self::pass) for a client's batch.
     pub(crate) fn produce(&self, batch: ValidBatch, acks: Acks) -> Result<Pending, ErrorCode> {
+        self.pass(|| self.enqueue(batch, acks))
+    }
+
+    /// Queues a marker, unless the producer has had a batch or a marker since the guard was taken.
+    pub(crate) fn end_if_untouched(&self, marker: Marker, acks: Acks) -> Pending {
+        let batch = ValidBatch::marker(marker, self.producer, self.partition.0.clock.wall_ms());
+        let mut table = self.partition.0.guards.0.lock();
+        let entry = table.as_mut().and_then(|table| self.entry_in(table));
+        if entry.is_none_or(|entry| entry.vouched_for.is_some()) {
+            return Pending::ready(Err(ErrorCode::CONCURRENT_TRANSACTIONS.into()));
+        }
+        table.iter_mut().for_each(|table| table.void(self.producer));
+        self.enqueue(batch, acks)
+    }
+
+    fn enqueue(&self, batch: ValidBatch, acks: Acks) -> Pending {
         let (mut reply, pending) = Reply::new(acks);
         reply.epoch = Some(self.leader_epoch);
-        self.pass(|| self.partition.enqueue(Work::Append(batch), (reply, pending)))
+        self.partition.enqueue(Work::Append(batch), (reply, pending))
     }
 
     fn entry_in<'a>(&self, table: &'a mut Table) -> Option<&'a mut Entry> {
@@ -113,7 +140,7 @@ impl Drop for Guard {
         entry.guards -= 1;
         // One that has been vouched for is sure of a marker, which removes it.
         if entry.guards == 0 && entry.vouched_for.is_none() {
-            table.by_producer.remove(&self.producer.id);
+            table.void(self.producer);
         }
     }
 }
@@ -147,7 +174,14 @@ mod tests {
         let next = guard("a", 0).unwrap();
         assert!(!next.is_vouched_for());
         assert_eq!(slow.pass(|| ()), Err(ErrorCode::CONCURRENT_TRANSACTIONS));
-        drop((quick, slow, next));
+
+        let doubt = partition.doubt(producer).unwrap();
+        guard("a", 0).unwrap().pass(|| ()).unwrap();
+        assert!(doubt.end_if_untouched(marker, Acks::Leader).await.is_err());
+        assert!(
+            partition.doubt(producer).unwrap().end_if_untouched(marker, Acks::Leader).await.is_ok()
+        );
+        drop((quick, slow, next, doubt, guard("a", 0)));
         assert!(partition.0.guards.0.lock().as_ref().unwrap().by_producer.is_empty());
     }
 }

@@ -21,7 +21,7 @@ use super::courier::{Parcel, Undelivered};
 use super::ledger::{Decided, Ledger};
 use crate::coordinator::{Machine, Shard};
 use crate::partition::Acks;
-use crate::{Broker, Refusal, blocking};
+use crate::{Broker, Partition, Pending, Refusal, blocking};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
@@ -202,13 +202,26 @@ impl Broker {
         producer: Producer,
         marker: Marker,
     ) -> Result<(), ErrorCode> {
+        let append = |partition: &Partition, acks| partition.append_marker(producer, marker, acks);
+        self.write_marker_by(topic, index, producer, marker, append).await
+    }
+
+    /// The same, with `append` to queue it.
+    pub(super) async fn write_marker_by(
+        self: &Arc<Self>,
+        topic: &str,
+        index: i32,
+        producer: Producer,
+        marker: Marker,
+        append: impl FnOnce(&Partition, Acks) -> Pending,
+    ) -> Result<(), ErrorCode> {
         let partition = self.topics.by_name(topic)?.partition(index)?.clone();
         let shard = match topic {
             super::OFFSETS_TOPIC => Some(self.groups.shard(self, index).await?),
             _ => None,
         };
         let deadline = self.cluster().map(|_| Instant::now() + self.config.settings.commit_time());
-        let appended = partition.append_marker(producer, marker, Acks::All(deadline));
+        let appended = append(&partition, Acks::All(deadline));
         let stored = appended.await.map_err(|refusal| refusal.code())?;
         // In this order a stale marker, which only the log can tell, does not cost a reload.
         if let Some(shard) = shard {

@@ -9,6 +9,7 @@ mod admission;
 mod courier;
 mod ledger;
 mod markers;
+mod orphans;
 mod record;
 mod recovery;
 #[cfg(test)]
@@ -27,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::courier::Courier;
 pub(crate) use self::ledger::Ledger;
+pub(crate) use self::orphans::abort_orphans;
 use self::transaction::Denied;
 pub(crate) use self::transaction::{End, Init, Partitions, Protocol, Status, Transaction};
 use crate::coordinator::{Coordinator, Shard, Step};
@@ -163,6 +165,10 @@ impl Broker {
 
     /// [`new_producer_id`](Self::new_producer_id), with a code that clients retry.
     pub(crate) async fn producer_id_for_client(self: &Arc<Self>) -> Result<i64, ErrorCode> {
+        // Each try would hold a thread for as long as the store takes to fail.
+        if self.cluster().is_some_and(|it| !it.is_in_touch()) && !self.producer_ids.has_some() {
+            return Err(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+        }
         self.new_producer_id().await.map_err(|refusal| {
             tracing::warn!("cannot give a producer an id: {refusal}");
             ErrorCode::COORDINATOR_LOAD_IN_PROGRESS

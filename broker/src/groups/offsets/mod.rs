@@ -77,6 +77,11 @@ impl Offsets {
         self.committed.iter().map(|(place, entry)| (place.clone(), entry.value.clone())).collect()
     }
 
+    /// The topic of each offset in force.
+    pub(super) fn topics(&self) -> impl Iterator<Item = (Str, TopicId)> {
+        self.committed.iter().map(|(place, entry)| (place.0.clone(), entry.value.topic_id))
+    }
+
     /// The places where an offset, in force or not, passes the test.
     pub(super) fn places(&self, test: impl Fn(&Place, &OffsetValue) -> bool) -> BTreeSet<Place> {
         let all = self.committed.iter().chain(self.pending.values().flatten());

@@ -59,7 +59,7 @@ impl Client {
         client
     }
 
-    fn init_request(&self) -> InitProducerIdRequest {
+    pub(crate) fn init_request(&self) -> InitProducerIdRequest {
         InitProducerIdRequest::default()
             .transactional_id(&self.id)
             .transaction_timeout_ms(TIMEOUT.as_millis() as i32)
@@ -68,7 +68,14 @@ impl Client {
     }
 
     pub(crate) async fn init(&mut self) -> Result<(), ErrorCode> {
-        let answer = self.connection.call(&self.init_request()).await.unwrap();
+        self.init_by(&self.init_request()).await
+    }
+
+    pub(crate) async fn init_by(
+        &mut self,
+        request: &InitProducerIdRequest,
+    ) -> Result<(), ErrorCode> {
+        let answer = self.connection.call(request).await.unwrap();
         answer.error_code.into_result()?;
         self.adopt(Producer { id: answer.producer_id, epoch: answer.producer_epoch });
         Ok(())

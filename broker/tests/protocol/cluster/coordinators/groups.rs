@@ -10,7 +10,7 @@ async fn stable(client: &Connection, group: &str) -> Result<i64, ErrorCode> {
 
 #[tokio::test]
 async fn every_node_names_the_leader_and_only_that_has_the_group() {
-    let mut cluster = Cluster::of_three(&[("transaction.state.log.num.partitions", "3")]).await;
+    let mut cluster = Cluster::of_three(&[("transaction.state.log.replication.factor", "1")]).await;
     cluster.create("t", 1, 3, &[]).await;
     // Java's hashes of these are 97, 98 and 99.
     let mut coordinators = Vec::new();
@@ -63,7 +63,7 @@ async fn a_new_leader_answers_nobody_until_its_whole_log_is_committed() {
     retried(async || commit(&cluster.node(2).client, "g", 5).await).await.unwrap();
     cluster.set_reachable(1, false);
     cluster.set_reachable(3, false);
-    // Both have this record, and only one of them could have been told that it is committed.
+    // Both get this record, and neither need have heard yet that it is committed.
     commit(&cluster.node(2).client, "g", 6).await.unwrap();
     cluster.crash(&[2]).await;
     let client = &cluster.node(cluster.leader_of(OFFSETS, 0).await).client;
@@ -165,4 +165,29 @@ async fn a_lone_founders_offsets_outlive_it_once_others_have_joined() {
     cluster.crash(&[1]).await;
     let client = &cluster.node(cluster.leader_of(OFFSETS, 0).await).client;
     assert_eq!(retried(async || stable(client, "g").await).await, Ok(last));
+}
+
+#[tokio::test]
+async fn offsets_go_with_a_topic_that_is_deleted_while_they_have_no_coordinator() {
+    let mut cluster = three(&[]).await;
+    place(&cluster, "t", &[&[1]]).await;
+    place(&cluster, OFFSETS, &[&[2]]).await;
+    retried(async || commit(&cluster.node(2).client, "g", 1).await).await.unwrap();
+    cluster.stop(2).await;
+    let other = &cluster.node(1).broker;
+    other.delete_topic(other.topic("t").unwrap().id()).await.unwrap();
+    cluster.start(2).await;
+    assert_eq!(retried(async || offset(&cluster.node(2).client, "g").await).await, Ok(-1));
+}
+
+#[tokio::test]
+async fn a_coordinator_that_is_cut_off_from_everything_stops_answering_heartbeats() {
+    let cluster = start(&[IMPATIENT, ("broker.session.timeout.ms", "1000")]).await;
+    let client = &cluster.node(2).client;
+    retried(async || commit(client, "other", 1).await).await.unwrap();
+    let beat = heartbeat_request("g", &lone_member(client, "g").await);
+    (1..=3).for_each(|id| cluster.set_reachable(id, false));
+    cluster.cut_off(2);
+    let unavailable = ErrorCode::COORDINATOR_NOT_AVAILABLE;
+    eventually(async || client.call(&beat).await.unwrap().error_code == unavailable).await;
 }

@@ -18,9 +18,15 @@ const STATE: &str = "__transaction_state";
 /// For tests that wait for a commit to fail.
 const IMPATIENT: (&str, &str) = ("offsets.commit.timeout.ms", "1500");
 
+/// Three nodes that leave the internal topics where a test puts them.
+async fn three(settings: &[(&'static str, &'static str)]) -> Cluster {
+    let factors = ["offsets.topic.replication.factor", "transaction.state.log.replication.factor"];
+    Cluster::of_three(&[&factors.map(|name| (name, "1"))[..], settings].concat()).await
+}
+
 /// Node 2 coordinates everything. Node 3 leads partition 0 of `t`, and node 1 partition 1.
 async fn start(settings: &[(&'static str, &'static str)]) -> Cluster {
-    let cluster = Cluster::of_three(settings).await;
+    let cluster = three(settings).await;
     place(&cluster, "t", &[&[3, 1, 2], &[1, 3, 2]]).await;
     place(&cluster, OFFSETS, &[&[2, 1, 3]]).await;
     place(&cluster, STATE, &[&[2, 3, 1]]).await;

@@ -1,5 +1,8 @@
+use std::time::Duration;
+
 use kafka_proto::messages::ElectLeadersRequest;
 use kafka_proto::record::Outcome::{self, Abort, Commit};
+use kafka_proto::record::Producer;
 use platform::Op;
 
 use super::*;
@@ -70,7 +73,7 @@ async fn committed_offset(cluster: &Cluster) -> i64 {
 #[tokio::test]
 async fn a_transaction_spans_nodes_and_outlives_two_of_three() {
     for dialect in [OLD, NEW] {
-        let mut cluster = Cluster::of_three(&[]).await;
+        let mut cluster = three(&[]).await;
         place(&cluster, "t", &[&[3, 1, 2], &[2, 3, 1]]).await;
         place(&cluster, OFFSETS, &[&[1, 2, 3]]).await;
         place(&cluster, STATE, &[&[2, 1, 3]]).await;
@@ -191,7 +194,7 @@ async fn a_leader_that_returns_does_not_go_by_what_it_was_told_before() {
 
 #[tokio::test]
 async fn a_coordinator_that_has_not_heard_of_its_successor_neither_vouches_nor_fences() {
-    let cluster = Cluster::of_three(&[IMPATIENT]).await;
+    let cluster = three(&[IMPATIENT]).await;
     place(&cluster, "t", &[&[2]]).await;
     place(&cluster, STATE, &[&[2, 3, 1]]).await;
     let mut client = Roaming::started(&cluster, OLD).await;
@@ -210,7 +213,7 @@ async fn a_coordinator_that_has_not_heard_of_its_successor_neither_vouches_nor_f
 
 #[tokio::test]
 async fn a_node_that_restarts_leaves_an_open_transaction_to_its_coordinator() {
-    let mut cluster = Cluster::of_three(&[]).await;
+    let mut cluster = three(&[]).await;
     place(&cluster, "t", &[&[3]]).await;
     place(&cluster, STATE, &[&[2, 1]]).await;
     let mut client = Roaming::started(&cluster, NEW).await;
@@ -233,4 +236,40 @@ async fn transactions_go_on_while_the_store_is_down() {
     client.connection = coordinator;
     client.end(Commit).await.unwrap();
     assert_eq!(read_committed(cluster.node(3), 0).await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_transaction_is_aborted_as_unknown_only_once_every_coordinator_has_said_so() {
+    let mut cluster = three(&[]).await;
+    place(&cluster, "t", &[&[3], &[3]]).await;
+    place(&cluster, STATE, &[&[2]]).await;
+    let mut known = Client::new(cluster.node(2), "a", NEW).await;
+    let patient = known.init_request().transaction_timeout_ms(900_000);
+    let mut known =
+        Roaming(retried(async || known.init_by(&patient).await).await.map(|()| known).unwrap());
+    known.write(&cluster, 0, "known").await.unwrap();
+    let mut unknown = builder(&["unknown"]);
+    unknown.set_producer(Producer { id: i64::MAX, epoch: 0 }, 0).set_transactional();
+    let held_up = cluster.partition_on(3, "t", 1).unwrap();
+    held_up.appender().append(unknown.finish().unwrap()).await.unwrap();
+
+    let pass_time = async |cluster: &Cluster| {
+        cluster.clock.advance(Duration::from_secs(30));
+        some_ticks().await;
+    };
+    cluster.stop(2).await;
+    for _ in 0..2 {
+        pass_time(&cluster).await;
+    }
+    assert_eq!(held_up.status().last_stable, 0);
+
+    cluster.start(2).await;
+    eventually(async || {
+        pass_time(&cluster).await;
+        held_up.status().last_stable > 0
+    })
+    .await;
+    assert!(committed(&cluster, 1).await.is_empty());
+    known.end(&cluster, Commit).await;
+    assert_eq!(committed(&cluster, 0).await, ["known"]);
 }
