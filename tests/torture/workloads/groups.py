@@ -3,7 +3,6 @@
 import time
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
@@ -12,7 +11,7 @@ from harness.clients import committed_offsets
 from harness.waiting import PATIENCE
 from torture import events
 from torture.workloads.base import Context, Stage, Workload, high_watermarks, name_of
-from torture.workloads.producing import TransactionalSender, insist
+from torture.workloads.producing import TransactionalSender
 from torture.workloads.readers import CONSUMING, note_reads, partition_of
 
 CLASSIC = {"group.protocol": "classic", "session.timeout.ms": 6000, "heartbeat.interval.ms": 500}
@@ -167,7 +166,7 @@ class Copier(Member):
             sent = events.Sent(self.name, self._group, records, None, transaction, sources)
             sender.send(sent, [message.partition() for message in batch])
             self.note(events.OffsetsSent(self.name, _by_name(offsets), transaction))
-            insist(partial(sender.client.send_offsets_to_transaction, offsets, membership))
+            sender.send_offsets(offsets, membership)
 
         if sender.transact(transaction, copy, commit=self.chance.random() > 0.2):
             self.note(events.OffsetsStored(self.name))

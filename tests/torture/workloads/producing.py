@@ -1,12 +1,14 @@
 """A producer that notes what it sends and what becomes of it."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from harness.waiting import PATIENCE
 from torture.events import Aborted, Acked, ClientError, CommitAsked, Committed, Sent
@@ -87,6 +89,23 @@ class TransactionalSender(Sender):
         with self.reporting():
             insist(self.client.abort_transaction)
         self._note(Aborted(self._name, transaction))
+
+    def send_offsets(self, offsets: list[TopicPartition], membership: object) -> None:
+        """When brokers come and go, librdkafka 2.16 can stay in this call past its timeout, with no
+        request in flight, until some connection next breaks. Such a client is given up."""
+        outcome: Future[None] = Future()
+
+        def call() -> None:
+            try:
+                insist(partial(self.client.send_offsets_to_transaction, offsets, membership))
+                outcome.set_result(None)
+            except Exception as exception:
+                outcome.set_exception(exception)
+
+        threading.Thread(target=call, daemon=True).start()
+        if not wait([outcome], PATIENCE / 3).done:
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the client hangs"))
+        outcome.result()
 
     def transact(self, transaction: str, work: Callable[[], None], commit: bool) -> bool:
         """Does the work in a transaction, and tells whether that was committed or aborted."""
