@@ -8,13 +8,18 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::source::{Report, TaskStatus};
+use crate::partitions::Standing;
+use crate::source::{Context, Report, TaskStatus};
 
 /// A task that cannot end cleanly within this time is dropped, and recovers as from a crash.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+/// The same for one that has not got through to its partitions lately, and is not likely to now.
+const DOUBTFUL_STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What the tasks of a connector share.
 pub(crate) trait Supervisor: Send + Sync + 'static {
+    fn context(&self) -> &Context;
+
     /// One for each task.
     fn reports(&self) -> &[Report];
 
@@ -49,7 +54,11 @@ impl<C: Supervisor> Crew<C> {
 
     /// Gives the deadline for whatever else a stop has to do, unless it was stopped already.
     pub(crate) async fn stop(&self) -> Option<Instant> {
-        let (mut tasks, deadline) = (self.tasks.lock().await, Instant::now() + STOP_TIMEOUT);
+        let patience = match self.connector.context().partitions().standing() {
+            Standing::Latest => STOP_TIMEOUT,
+            Standing::InDoubt | Standing::Succeeded => DOUBTFUL_STOP_TIMEOUT,
+        };
+        let (mut tasks, deadline) = (self.tasks.lock().await, Instant::now() + patience);
         let was_running = !tasks.is_empty();
         tasks.iter().for_each(|task| task.stop.cancel());
         for mut task in tasks.drain(..) {

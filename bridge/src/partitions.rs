@@ -81,8 +81,7 @@ pub trait Partitions: Send + Sync {
 pub enum Standing {
     /// It was a moment ago.
     Latest,
-    /// It has been unable to find out for a while. Its tasks do not connect to AMPS, where they
-    /// would evict a successor's.
+    /// It has yet to find out, or has been unable to for a while.
     InDoubt,
     /// It never will be again.
     Succeeded,

@@ -1,8 +1,10 @@
 //! Settings.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use kafka_proto::Str;
+use tokio::sync::watch;
 
 use crate::Security;
 
@@ -30,6 +32,24 @@ pub struct Config {
     pub retry_backoff: Duration,
     /// How soon a producer or a group notices that a topic has gained partitions.
     pub metadata_max_age: Duration,
+    /// The `HOST:PORT` of brokers that are known by other means to have gone. Connections to them
+    /// fail at once, where a broker that hangs would take a timeout.
+    pub departed: Option<watch::Receiver<BTreeSet<String>>>,
+}
+
+impl Config {
+    /// Waits until the broker at `address` has [departed](Self::departed).
+    pub(crate) fn departure(&self, address: &Str) -> impl Future<Output = std::io::Error> + use<> {
+        let (departed, address) = (self.departed.clone(), address.clone());
+        async move {
+            if let Some(mut departed) = departed
+                && departed.wait_for(|all| all.contains(address.as_str())).await.is_ok()
+            {
+                return std::io::Error::other("the broker has left its cluster");
+            }
+            std::future::pending().await
+        }
+    }
 }
 
 impl Default for Config {
@@ -45,6 +65,7 @@ impl Default for Config {
             max_retries: u32::MAX,
             retry_backoff: Duration::from_millis(50),
             metadata_max_age: Duration::from_secs(5),
+            departed: None,
         }
     }
 }

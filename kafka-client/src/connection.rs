@@ -50,7 +50,11 @@ impl Connection {
     /// Connects to `HOST:PORT`, asks which versions it speaks, and logs in.
     pub async fn open_with(address: impl fmt::Display, config: &Config) -> Result<Self> {
         let address = Str::from(address.to_string());
-        let dialled = tokio::time::timeout(config.connect_timeout, dial(&address, config)).await;
+        let dialled = tokio::select! {
+            biased;
+            cause = config.departure(&address) => Ok(Err(cause)),
+            dialled = tokio::time::timeout(config.connect_timeout, dial(&address, config)) => dialled,
+        };
         let opened = match dialled.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
             Ok(stream) => Self::over(stream, &address, config).await,
             Err(cause) => Err(Error::Connect { address, cause: cause.into() }),
@@ -80,7 +84,7 @@ impl Connection {
             failure: OnceLock::new(),
         });
         let (requests, queue) = mpsc::unbounded_channel();
-        tokio::spawn(Arc::clone(&driver).run(stream, queue));
+        tokio::spawn(Arc::clone(&driver).run(stream, queue, config.departure(&driver.address)));
         let shared = Arc::new(Shared {
             driver,
             requests,

@@ -44,11 +44,18 @@ impl Driver {
         self: Arc<Self>,
         stream: impl AsyncRead + AsyncWrite,
         mut requests: mpsc::UnboundedReceiver<Outgoing>,
+        departure: impl Future<Output = io::Error>,
     ) {
         let (reader, writer) = tokio::io::split(stream);
         let (sent, mut waiters) = mpsc::unbounded_channel();
         let writing = self.write(writer, &mut requests, sent);
-        let _ = tokio::try_join!(writing, self.read(reader, &mut waiters));
+        let reading = self.read(reader, &mut waiters);
+        let mut working = std::pin::pin!(async { tokio::try_join!(writing, reading) });
+        tokio::select! {
+            biased;
+            _ = &mut working => {}
+            cause = departure => drop(self.fail(self.lost(cause))),
+        }
     }
 
     /// The error for a request that the driver dropped.

@@ -1,5 +1,6 @@
 //! A sink's view of a Kafka cluster.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -140,6 +141,12 @@ impl Consumer for RemoteConsumer {
         Box::pin(async move {
             // Kafka would take these from an instance that has been replaced.
             this.partitions.confirm().await?;
+            if this.partitions.link.home.is_some() {
+                // It costs nothing there, and brings the warnings about the topics up to date.
+                for topic in BTreeSet::from_iter(offsets.into_iter().map(|it| it.partition.topic)) {
+                    this.partitions.topics.describe(&topic).await?;
+                }
+            }
             let stored = this.partitions.link.client.commit_with_notes(&this.group, &noted).await;
             stored.map_err(|error| this.group_failure(error))
         })

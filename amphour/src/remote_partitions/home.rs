@@ -1,5 +1,6 @@
 //! The broker in this process, where the cluster is the one that it belongs to.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,9 @@ use kafka_client::{Error, TopicPartition};
 use kafka_proto::record::Batch;
 use kafka_proto::{ErrorCode, TopicId};
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Outcome;
 use super::link::not_yet;
@@ -19,11 +22,16 @@ use crate::local_partitions::{LocalPartitions, describe};
 
 /// What the leader of a partition is asked under this subject is a [`Sync`].
 const SYNC: &str = "sync/1";
+/// How soon it is noticed that the mirror is no longer kept up to date.
+const TOUCH_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct Home {
     broker: Arc<Broker>,
     cluster: Arc<Cluster>,
     local: LocalPartitions,
+    /// The addresses of the nodes that have lost their lease.
+    pub(super) departed: watch::Receiver<BTreeSet<String>>,
+    _watching: AbortOnDropHandle<()>,
 }
 
 /// Asks a leader to answer once the records below `end` would survive a power cut.
@@ -43,7 +51,10 @@ impl Home {
             partition.1.durable(sync.end).await.map_err(|why| why.to_string())?;
             Ok(Default::default())
         });
-        Self { local: LocalPartitions::new(Arc::clone(&broker)), broker, cluster }
+        let (news, departed) = watch::channel(BTreeSet::new());
+        let _watching = AbortOnDropHandle::new(tokio::spawn(watch_nodes(cluster.clone(), news)));
+        let local = LocalPartitions::new(Arc::clone(&broker));
+        Self { broker, cluster, local, departed, _watching }
     }
 
     pub(super) fn node(&self) -> i32 {
@@ -127,6 +138,21 @@ pub(super) fn append(
             offsets.push(stored.map(|stored| stored.base_offset).map_err(refused));
         }
         offsets
+    }
+}
+
+/// A node that hangs would cost each connection to it a timeout, one after another.
+async fn watch_nodes(cluster: Arc<Cluster>, departed: watch::Sender<BTreeSet<String>>) {
+    let (mut changes, mut known) = (cluster.changes(), BTreeSet::new());
+    loop {
+        let ids = cluster.nodes().into_iter().map(|node| node.id).chain([cluster.member().node]);
+        let addresses = ids.filter_map(|id| Some(cluster.peer_address(id)?.to_string()));
+        let present = BTreeSet::from_iter(addresses);
+        known.extend(present.iter().cloned());
+        // A mirror that is out of date would never show that a node is back.
+        let gone = if cluster.is_in_touch() { &known - &present } else { BTreeSet::new() };
+        departed.send_if_modified(|last| std::mem::replace(last, gone) != *last);
+        let _ = timeout(TOUCH_INTERVAL, changes.changed()).await;
     }
 }
 

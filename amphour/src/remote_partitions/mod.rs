@@ -71,13 +71,15 @@ impl RemotePartitions {
 
     /// The cluster that `broker` is a node of, reached as the nodes reach one another.
     pub(crate) fn at_home(broker: Arc<Broker>, cluster: Arc<Cluster>) -> Self {
-        let mut config = cluster.peer_config().clone();
+        let (home, mut config) =
+            (Home::new(broker, cluster.clone()), cluster.peer_config().clone());
+        config.departed = Some(home.departed.clone());
         config.request_timeout = REQUEST_TIMEOUT_AT_HOME;
         config.retry_timeout = RETRY_TIMEOUT_AT_HOME;
         config.retry_backoff = Duration::from_millis(20);
         let own = cluster.peer_address(cluster.member().node).map(|it| it.to_string());
         let client = Client::unconnected(own.unwrap_or_default(), config);
-        Self::over(Link::new(client, Some(Home::new(broker, cluster).into())), Expiry::default())
+        Self::over(Link::new(client, Some(home.into())), Expiry::default())
     }
 
     fn over(link: Link, expiry: Expiry) -> Self {

@@ -12,7 +12,7 @@ use super::failover::{Failover, Loss};
 use super::socket;
 use super::wire::Wire;
 use crate::config::Tls;
-use crate::partitions::{Partitions, Standing};
+use crate::partitions::Partitions;
 use crate::source::{ConnectionState, Report};
 
 /// A quiet connection that lasts this long was no failure.
@@ -27,6 +27,16 @@ pub(crate) struct Servers<'a> {
     pub(crate) heartbeat: Duration,
     /// They say whether the client name is still ours to use.
     pub(crate) partitions: &'a dyn Partitions,
+}
+
+impl Servers<'_> {
+    /// A logon would evict a successor's. If there is one, the task is about to hear of it.
+    async fn dial(self, uri: &Uri) -> io::Result<Stream> {
+        while self.partitions.confirm().await.is_err() {
+            tokio::time::sleep(DOUBT_PAUSE).await;
+        }
+        socket::connect(uri, self.tls).await
+    }
 }
 
 /// A refusal that makes further attempts pointless.
@@ -118,16 +128,11 @@ impl<'a> Line<'a> {
 
     /// Takes the next step towards a connection, if it is time for one.
     pub(crate) fn connect(&mut self, now: Instant) -> Result<(), Loss> {
-        let partitions = self.servers.partitions;
-        let is_ours = || partitions.standing() == Standing::Latest;
         self.state = match std::mem::replace(&mut self.state, State::Closed) {
-            State::Waiting { until } if now >= until && !is_ours() => {
-                State::Waiting { until: now + DOUBT_PAUSE }
-            }
             State::Waiting { until } if now >= until => {
                 self.report.connection(ConnectionState::Connecting);
                 self.report.update(|status| status.server = Some(self.uri().address()));
-                State::Dialing(Box::pin(socket::connect(self.uri(), self.servers.tls)))
+                State::Dialing(Box::pin(self.servers.dial(self.uri())))
             }
             State::Dialed(stream) => {
                 let stream = stream?;

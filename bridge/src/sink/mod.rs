@@ -117,6 +117,10 @@ impl Connector {
 }
 
 impl Supervisor for Connector {
+    fn context(&self) -> &Context {
+        &self.context
+    }
+
     fn reports(&self) -> &[Report] {
         &self.reports
     }

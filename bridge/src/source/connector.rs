@@ -32,6 +32,10 @@ pub(super) struct Connector {
 }
 
 impl Supervisor for Connector {
+    fn context(&self) -> &Context {
+        &self.context
+    }
+
     fn reports(&self) -> &[Report] {
         &self.reports
     }

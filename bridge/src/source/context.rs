@@ -72,7 +72,7 @@ impl Context {
         Some(self.holds.lock().get(connector)?.values().flatten().cloned().collect())
     }
 
-    pub(super) fn note_hold(&self, connector: &str, task: u32, from: Vec<(PartitionId, i64)>) {
+    pub(crate) fn note_hold(&self, connector: &str, task: u32, from: Vec<(PartitionId, i64)>) {
         self.holds.lock().entry(connector.to_owned()).or_default().insert(task, from);
     }
 

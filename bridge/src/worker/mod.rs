@@ -31,7 +31,7 @@ use crate::config::{Checked, Environment, Problems, Settings, TargetState};
 use crate::partitions::PartitionId;
 use crate::source::{Context, TaskOffset};
 use connector::Connector;
-use orders::{Order, Positions};
+use orders::Order;
 use roster::{Keeping, Roster};
 use store::Stored;
 
@@ -254,53 +254,6 @@ impl Worker {
                 cluster.leave_all().await;
             }
         }
-    }
-
-    /// Waits for the node that runs a connector to make a change that has been stored. If that
-    /// node does not answer, the change stands all the same.
-    async fn in_effect(&self, name: &str) -> Option<ConnectorView> {
-        let _ = self.roster.cluster()?.pass_on(self, name, &Order::Follow).await;
-        self.connector(name).ok()
-    }
-
-    async fn shown(&self, changed: ConnectorView) -> ConnectorView {
-        self.in_effect(changed.settings.name()).await.unwrap_or(changed)
-    }
-
-    /// The connector once the changes that were asked for before, on any node, are known here.
-    async fn latest(&self, name: &str) -> Result<ConnectorView, WorkerError> {
-        self.change(|_| async { Ok(()) }).await?;
-        self.connector(name)
-    }
-
-    async fn order(&self, name: &str, order: Order) -> Result<Positions, WorkerError> {
-        match self.roster.cluster() {
-            Some(cluster) => cluster.pass_on(self, name, &order).await,
-            None => Ok(self.obey(name, order).await?.unwrap_or_default()),
-        }
-    }
-
-    async fn order_if_stopped(&self, name: &str, order: Order) -> Result<(), WorkerError> {
-        self.latest(name).await?;
-        if self.roster.get(name)?.target != TargetState::Stopped {
-            return Err(WorkerError::NotStopped(name.to_owned()));
-        }
-        self.order(name, order).await.map(drop)
-    }
-
-    /// `None` if another node has the connector.
-    async fn obey(&self, name: &str, order: Order) -> Result<Option<Positions>, WorkerError> {
-        if let Order::ReadOffsets = order {
-            return self.roster.positions(name).await.map(Some);
-        }
-        let name = name.to_owned();
-        self.change(|roster| async move {
-            match roster.is_here(&name) {
-                true => roster.obey(&name, order).await.map(Some),
-                false => Ok(None),
-            }
-        })
-        .await
     }
 
     /// An HTTP client that hangs up drops its future. A change in that future could stop halfway,

@@ -1,12 +1,12 @@
-//! What only the worker that runs a connector can do for it.
+//! What only the worker that runs a connector can do for it, and the way to that worker.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::WorkerError;
 use super::roster::Roster;
-use crate::config::ConnectorConfig;
+use super::{ConnectorView, Worker, WorkerError};
+use crate::config::{ConnectorConfig, TargetState};
 use crate::partitions::PartitionId;
 use crate::sink;
 use crate::source::TaskOffset;
@@ -30,12 +30,65 @@ pub(super) struct Positions {
     pub(super) of_sink: Option<Vec<(PartitionId, i64)>>,
 }
 
-impl Roster {
-    pub(super) async fn obey(
-        self: &Arc<Self>,
+impl Worker {
+    /// Waits for the node that runs a connector to make a change that has been stored. If that
+    /// node does not answer, the change stands all the same.
+    pub(super) async fn in_effect(&self, name: &str) -> Option<ConnectorView> {
+        let _ = self.roster.cluster()?.pass_on(self, name, &Order::Follow).await;
+        self.connector(name).ok()
+    }
+
+    pub(super) async fn shown(&self, changed: ConnectorView) -> ConnectorView {
+        self.in_effect(changed.settings.name()).await.unwrap_or(changed)
+    }
+
+    /// The connector once the changes that were asked for before, on any node, are known here.
+    pub(super) async fn latest(&self, name: &str) -> Result<ConnectorView, WorkerError> {
+        self.change(|_| async { Ok(()) }).await?;
+        self.connector(name)
+    }
+
+    pub(super) async fn order(&self, name: &str, order: Order) -> Result<Positions, WorkerError> {
+        match self.roster.cluster() {
+            Some(cluster) => cluster.pass_on(self, name, &order).await,
+            None => Ok(self.obey(name, order).await?.unwrap_or_default()),
+        }
+    }
+
+    pub(super) async fn order_if_stopped(
+        &self,
         name: &str,
         order: Order,
-    ) -> Result<Positions, WorkerError> {
+    ) -> Result<(), WorkerError> {
+        self.latest(name).await?;
+        if self.roster.get(name)?.target != TargetState::Stopped {
+            return Err(WorkerError::NotStopped(name.to_owned()));
+        }
+        self.order(name, order).await.map(drop)
+    }
+
+    /// `None` if another node has the connector.
+    pub(super) async fn obey(
+        &self,
+        name: &str,
+        order: Order,
+    ) -> Result<Option<Positions>, WorkerError> {
+        if let Order::ReadOffsets = order {
+            return self.roster.positions(name).await.map(Some);
+        }
+        let name = name.to_owned();
+        self.change(|roster| async move {
+            match roster.is_here(&name) {
+                true => roster.obey(&name, order).await.map(Some),
+                false => Ok(None),
+            }
+        })
+        .await
+    }
+}
+
+impl Roster {
+    async fn obey(self: &Arc<Self>, name: &str, order: Order) -> Result<Positions, WorkerError> {
         let other_direction = || WorkerError::OtherDirection(name.to_owned());
         match order {
             Order::Follow => {}
@@ -63,7 +116,7 @@ impl Roster {
     }
 
     /// It changes nothing, and so need not wait its turn.
-    pub(super) async fn positions(&self, name: &str) -> Result<Positions, WorkerError> {
+    async fn positions(&self, name: &str) -> Result<Positions, WorkerError> {
         let mut positions = Positions::default();
         match &self.get(name)?.checked?.config {
             ConnectorConfig::Source(config) => {

@@ -13,10 +13,15 @@ use platform::{SimFileSystem, SystemClock};
 
 use super::*;
 use crate::config::{SOURCE_CLASS, TopicCreation};
-use crate::partitions::{Consumer, PartitionId, Partitions, Reply, Topic, Writer};
+use crate::partitions::{Consumer, PartitionId, Partitions, Reply, Standing, Topic, Writer};
 
 /// Has no topic and never answers otherwise, which keeps tasks running and idle.
-struct NoPartitions;
+#[derive(Default)]
+pub(super) struct NoPartitions {
+    /// The latest view's, which only a test sets.
+    pub(super) is_succeeded: Mutex<Arc<AtomicBool>>,
+    pub(super) holds: Mutex<BTreeMap<String, Vec<(PartitionId, i64)>>>,
+}
 
 impl Partitions for NoPartitions {
     fn describe(&self, _: &str) -> Reply<Option<Topic>> {
@@ -39,7 +44,20 @@ impl Partitions for NoPartitions {
         Box::pin(pending())
     }
 
-    fn hold(&self, _: &str, _: &[(PartitionId, i64)]) {}
+    fn hold(&self, holder: &str, from: &[(PartitionId, i64)]) {
+        self.holds.lock().insert(holder.to_owned(), from.to_vec());
+    }
+
+    fn for_connector(&self, _: &str) -> Option<Arc<dyn Partitions>> {
+        let view = Self::default();
+        *self.is_succeeded.lock() = Arc::clone(&view.is_succeeded.lock());
+        Some(Arc::new(view))
+    }
+
+    fn standing(&self) -> Standing {
+        let is_succeeded = self.is_succeeded.lock().load(Ordering::Relaxed);
+        if is_succeeded { Standing::Succeeded } else { Standing::Latest }
+    }
 
     fn writer(&self, _: &str) -> Reply<Arc<dyn Writer>> {
         Box::pin(pending())
@@ -90,7 +108,7 @@ impl Rig {
 
     async fn start(&self) -> Result<Worker, WorkerError> {
         let context = Context::new(
-            Arc::new(NoPartitions),
+            Arc::new(NoPartitions::default()),
             Arc::new(SimFileSystem::new(1)),
             Arc::new(SystemClock),
         );

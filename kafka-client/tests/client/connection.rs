@@ -44,6 +44,20 @@ async fn older_broker_is_asked_again_and_gets_the_newest_common_versions() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn broker_that_has_departed_is_not_waited_for() {
+    let (departed, mut config) = (tokio::sync::watch::Sender::default(), Config::default());
+    config.departed = Some(departed.subscribe());
+    let (connection, _silent) = connect(&config).await;
+    let pending = connection.send(1, &MetadataRequest::default()).await.unwrap();
+    departed.send_replace(["peer:1".to_owned()].into());
+
+    let reopened = Connection::open_with("peer:1", &config).await;
+    for error in [pending.await.unwrap_err(), reopened.unwrap_err()] {
+        assert!(error.is_retriable() && error.to_string().contains("has left"), "{error}");
+    }
+}
+
 #[tokio::test]
 async fn pipelined_requests_get_their_own_answers_despite_dropped_and_unanswered_ones() {
     let (connection, mut peer) = connect(&Config::default()).await;

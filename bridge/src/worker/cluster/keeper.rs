@@ -24,7 +24,7 @@ const TURN: Duration = Duration::from_secs(1);
 const GATHERING: Duration = Duration::from_secs(3);
 /// As many as a new topic gets replicas, so that there is no need to wait for more.
 const QUORATE: usize = 3;
-/// The nodes must have been the same for this long before work is evened out.
+/// Nothing may have come, gone or moved for this long before work is evened out.
 const STEADY: Duration = Duration::from_secs(10);
 const PARTING: Duration = Duration::from_secs(2);
 
@@ -40,8 +40,10 @@ struct Keeper {
     roster: Arc<Roster>,
     cluster: Arc<Cluster>,
     in_touch_since: Instant,
-    /// The nodes, and since when they have been these.
-    nodes: (Vec<Peer>, Instant),
+    nodes: Vec<Peer>,
+    owners: BTreeMap<String, (Owner, i64)>,
+    /// When either of those last changed. A node that shuts down first shows it by its connectors.
+    steady_since: Instant,
     vacant_since: BTreeMap<String, Instant>,
     /// Given up for these nodes. If one has come back, no other node can run it.
     offered: BTreeSet<String>,
@@ -54,7 +56,9 @@ pub(super) async fn run(worker: Worker, cluster: Arc<Cluster>) {
         roster: Arc::clone(&worker.roster),
         cluster,
         in_touch_since: now,
-        nodes: (Vec::new(), now),
+        nodes: Vec::new(),
+        owners: BTreeMap::new(),
+        steady_since: now,
         vacant_since: BTreeMap::new(),
         offered: BTreeSet::new(),
     };
@@ -94,9 +98,12 @@ impl Keeper {
             self.in_touch_since = now;
             return self.vacant_since.clear();
         }
-        if nodes != self.nodes.0 {
-            self.nodes = (nodes, now);
+        if nodes != self.nodes {
+            (self.nodes, self.steady_since) = (nodes, now);
             self.offered.clear();
+        }
+        if owners != self.owners {
+            (self.owners, self.steady_since) = (owners, now);
         }
         self.assign(now).await;
     }
@@ -111,7 +118,7 @@ impl Keeper {
         for (name, connector) in self.roster.connectors.read().iter() {
             posts.extend([post(name, connector.target == TargetState::Running)]);
         }
-        let plan = Plan::new(&posts, &self.nodes.0);
+        let plan = Plan::new(&posts, &self.nodes);
         self.vacant_since.retain(|name, _| plan.queues.contains_key(name.as_str()));
 
         for (name, Post { owner, .. }) in &posts {
@@ -121,13 +128,15 @@ impl Keeper {
                 Some(queue) => self.has_turn(name, *owner, queue, is_able, now),
                 // A run that was succeeded asks the store whether it is the owner all the same.
                 None if owner.is_some_and(|owner| owner.is(&own)) => true,
-                None => is_able && self.cluster.is_beyond_its_owner(name),
+                None => {
+                    is_able && owner.is_some_and(|it| self.cluster.has_failed_on(name, it.node))
+                }
             };
             if is_ours_to_take && !self.take(name, owners.get(name).copied()).await {
                 return;
             }
         }
-        if now - self.nodes.1 >= STEADY && plan.is_overloaded(own.node) {
+        if now - self.steady_since >= STEADY && plan.is_overloaded(own.node) {
             self.offer_one().await;
         }
     }
@@ -140,7 +149,7 @@ impl Keeper {
         is_able: bool,
         now: Instant,
     ) -> bool {
-        let nodes = &self.nodes.0;
+        let nodes = &self.nodes;
         let is_missing = |it: Owner| !it.has_left && nodes.iter().all(|peer| peer.node != it.node);
         let expects_more = owner.map_or(nodes.len() < QUORATE, is_missing);
         if expects_more && now - self.in_touch_since < GATHERING {
@@ -239,7 +248,7 @@ impl Cluster {
     }
 
     fn is_succeeded(&self, roster: &Roster, name: &str) -> bool {
-        let running = roster.get(name).ok().filter(Connector::is_running).and_then(|it| it.context);
+        let running = running_context(roster, name);
         let settling = || Some(self.duties.lock().get(name)?.settling.as_ref()?.0.clone());
         running
             .or_else(settling)
@@ -259,13 +268,13 @@ impl Cluster {
     /// Shuts the last owner out of a connector that is not running, and completes its checkpoints so
     /// that they hold no cleaning back. Says whether there is nothing of that left to do.
     fn settle(&self, roster: &Roster, name: &str) -> bool {
-        let is_running = roster.get(name).is_ok_and(|connector| connector.is_running());
+        let run = running_context(roster, name);
         let holds = roster.context.holds(name).or_else(|| self.holds.lock().get(name).cloned());
         let mut duties = self.duties.lock();
         let Some(duty) = duties.get_mut(name) else { return true };
         match &duty.settling {
             Some((_, settling)) if !settling.is_finished() => return false,
-            None if !is_running
+            None if run.is_none()
                 && (duty.is_unsettled || holds.is_some_and(|it| !it.is_empty())) =>
             {
                 let (context, name) = (roster.context.for_connector(name), name.to_owned());
@@ -274,8 +283,14 @@ impl Cluster {
                 duty.settling = Some((context, AbortOnDropHandle::new(settling)));
                 return false;
             }
+            // It could be paused before its tasks have claimed it.
+            None if run.is_some_and(|it| it.partitions().standing() != Standing::Latest) => {}
             _ => *duty = Duty { is_unsettled: false, settling: None },
         }
         true
     }
+}
+
+fn running_context(roster: &Roster, name: &str) -> Option<Context> {
+    roster.get(name).ok().filter(Connector::is_running)?.context
 }

@@ -97,10 +97,11 @@ impl Cluster {
         }
     }
 
-    /// Whether its owner has found its settings bad, as when that node lacks a placeholder's file.
-    pub(super) fn is_beyond_its_owner(&self, name: &str) -> bool {
+    /// Whether a node has found the settings bad, as when it lacks a placeholder's file.
+    pub(super) fn has_failed_on(&self, name: &str, node: i32) -> bool {
         let heard = self.heard.lock();
-        heard.get(name).is_some_and(|it| it.is_current() && it.report.state == State::Failed)
+        let heard = heard.get(name).filter(|it| it.is_current() && it.from.node == node);
+        heard.is_some_and(|it| it.report.state == State::Failed)
     }
 
     /// Completes what this node knows of a connector with what its owner does.
