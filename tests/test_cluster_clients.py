@@ -4,7 +4,7 @@ import itertools
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
-from threading import Event
+from threading import Event, Thread
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
@@ -45,11 +45,31 @@ def read(bootstrap, protocol, enough):
     return seen
 
 
+def started(bootstrap, name):
+    producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": name, **RECONNECTING})
+    producer.init_transactions(PATIENCE)
+    return producer
+
+
+def send_offsets(producer, offsets, member):
+    """Says whether it did. When a group's coordinator has gone, librdkafka 2.16 may hang in this
+    call for ever, whatever its timeout, so it runs on a thread that can be left behind."""
+    has_sent = Event()
+
+    def send():
+        # One that has been given up on may yet hear that it is fenced.
+        with suppress(KafkaException):
+            producer.send_offsets_to_transaction(offsets, member, PATIENCE)
+            has_sent.set()
+
+    Thread(target=send, daemon=True).start()
+    return has_sent.wait(5)
+
+
 def copy(bootstrap, protocol, enough):
     """As tests/java/Copier.java does."""
     name, count = f"confluent-{protocol}", itertools.count(1)
-    producer = Producer({"bootstrap.servers": bootstrap, "transactional.id": name, **RECONNECTING})
-    producer.init_transactions(PATIENCE)
+    producer = started(bootstrap, name)
     with member_of(name, bootstrap, protocol) as consumer:
         while not enough.is_set():
             if not (records := consumer.consume(500, 0.1)):
@@ -60,13 +80,15 @@ def copy(bootstrap, protocol, enough):
                 producer.produce(name, record.value(), partition=record.partition())
             ends = {record.partition(): record.offset() + 1 for record in records}
             offsets = [TopicPartition("in", *place) for place in ends.items()]
-            member = consumer.consumer_group_metadata()
-            producer.send_offsets_to_transaction(offsets, member, PATIENCE)
-            if next(count) % 4:
+            if not send_offsets(producer, offsets, consumer.consumer_group_metadata()):
+                # This aborts the transaction.
+                producer = started(bootstrap, name)
+            elif next(count) % 4:
                 producer.commit_transaction(PATIENCE)
                 continue
-            assert producer.flush(PATIENCE) == 0
-            producer.abort_transaction(PATIENCE)
+            else:
+                assert producer.flush(PATIENCE) == 0
+                producer.abort_transaction(PATIENCE)
             starts = {record.partition(): record.offset() for record in reversed(records)}
             for place in starts.items():
                 consumer.seek(TopicPartition("in", *place))
