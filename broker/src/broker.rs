@@ -38,6 +38,7 @@ pub struct Broker {
     pub(crate) reserve: Option<Arc<Reserve>>,
     pub(crate) cluster: Option<Arc<Cluster>>,
     pub(crate) producer_ids: ProducerIds,
+    change_turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// A data directory that is locked, with only its metadata log open.
@@ -134,6 +135,7 @@ impl Broker {
             reserve,
             cluster,
             producer_ids,
+            change_turn: Arc::default(),
         }))
     }
 
@@ -165,7 +167,24 @@ impl Broker {
 
     /// A producer id that has never been given out.
     pub async fn new_producer_id(self: &Arc<Self>) -> Result<i64, Refusal> {
-        self.blocking(|broker| broker.producer_ids.next(&broker.metadata)).await
+        self.blocking(|broker| {
+            broker.producer_ids.next(&broker.metadata, broker.config.clock.wall_ms())
+        })
+        .await
+    }
+
+    /// Like [`blocking`](Self::blocking), for a change to the metadata. Those take turns, and may
+    /// wait long for etcd, so they queue here and not on threads that partitions need.
+    pub(crate) async fn changing<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let turn = Arc::clone(&self.change_turn).lock_owned().await;
+        self.blocking(move |broker| {
+            let _until_it_ends = turn;
+            work(broker)
+        })
+        .await
     }
 
     pub(crate) async fn blocking<T: Send + 'static>(

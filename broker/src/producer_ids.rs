@@ -24,16 +24,13 @@ struct Reserved {
 #[derive(Debug)]
 pub(crate) struct ProducerIds {
     unused: Mutex<Range<i64>>,
-    block: i64,
+    is_shared: bool,
 }
 
 impl ProducerIds {
     pub(crate) fn load(store: &MetadataStore, is_shared: bool) -> Result<Self, String> {
         let next = reserved_below(store)?;
-        Ok(Self {
-            unused: Mutex::new(next..next),
-            block: if is_shared { CLUSTER_BLOCK } else { BLOCK },
-        })
+        Ok(Self { unused: Mutex::new(next..next), is_shared })
     }
 
     /// Whether [`next`](Self::next) would have one at once.
@@ -42,14 +39,19 @@ impl ProducerIds {
     }
 
     /// Waits for the disk when a block runs out.
-    pub(crate) fn next(&self, store: &MetadataStore) -> Result<i64, Refusal> {
+    pub(crate) fn next(&self, store: &MetadataStore, now_ms: i64) -> Result<i64, Refusal> {
         let mut unused = self.unused.lock();
-        if unused.is_empty() {
+        if unused.is_empty() && self.is_shared {
             *unused = store.update(|update| {
                 let unreadable = |why| Refusal::new(ErrorCode::UNKNOWN_SERVER_ERROR, why);
-                let first = reserved_below(store).map_err(unreadable)?;
-                update.write(&[reserve(first + self.block)]).map(|()| first..first + self.block)
+                // By the clock, so that no id comes twice even if etcd is restored from a backup.
+                let first = past_the_clock(store, now_ms).map_err(unreadable)?;
+                let below = first.saturating_add(CLUSTER_BLOCK);
+                update.write(&[reserve(below)]).map(|()| first..below)
             })?;
+        } else if unused.is_empty() {
+            store.write(&[reserve(unused.end + BLOCK)])?;
+            unused.end += BLOCK;
         }
         unused.start += 1;
         Ok(unused.start - 1)
@@ -63,8 +65,12 @@ impl ProducerIds {
         store: &MetadataStore,
         now_ms: i64,
     ) -> Result<(String, Option<Bytes>), String> {
-        Ok(reserve(reserved_below(store)?.max(now_ms.saturating_mul(BLOCK))))
+        past_the_clock(store, now_ms).map(reserve)
     }
+}
+
+fn past_the_clock(store: &MetadataStore, now_ms: i64) -> Result<i64, String> {
+    Ok(reserved_below(store)?.max(now_ms.saturating_mul(BLOCK)))
 }
 
 fn reserved_below(store: &MetadataStore) -> Result<i64, String> {

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::{
     Cluster, Membership, Node, controller, fetchers, founding, hearsay, keys, mirror, presence,
-    states, upkeep,
+    settling, states, upkeep,
 };
 use crate::broker::Directory;
 use crate::identity::Identity;
@@ -58,8 +58,10 @@ impl Broker {
         states::disown(&cluster, &lost).await?;
         broker.blocking(|broker| broker.settle_all_topics()).await;
         cluster.applied.send_replace(revision);
+        cluster.backlog.settled.send_replace(revision);
 
         cluster.spawn(mirror::follow(Arc::clone(&broker), Arc::clone(&cluster)));
+        cluster.spawn(settling::run(Arc::clone(&broker), Arc::clone(&cluster)));
         let lease_time = broker.config.settings.lease_time();
         let registered = patiently(|| Box::pin(presence::register(&cluster, lease_time))).await?;
         let registered = registered.map_err(OpenError::Cluster)?;
@@ -109,6 +111,7 @@ impl Cluster {
             entries: Default::default(),
             nodes: Default::default(),
             applied: watch::Sender::new(0),
+            backlog: Default::default(),
             lease: Default::default(),
             is_watching: Default::default(),
             questions: Default::default(),

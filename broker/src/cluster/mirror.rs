@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
-use cluster::store::{Change, Entry, Snapshot, StoreError};
+use cluster::store::{Change, Entry, Revision, Snapshot, StoreError};
 
 use super::{Cluster, Node, founding, keys};
 use crate::Broker;
@@ -14,37 +14,23 @@ use crate::dynamic::Resource;
 use crate::topics::Definition;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
-/// How often logs that could not be made, or have been found damaged, are seen to.
-const MEND_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) async fn follow(broker: Arc<Broker>, cluster: Arc<Cluster>) {
-    let mend = async {
-        loop {
-            tokio::time::sleep(MEND_INTERVAL).await;
-            broker.blocking(Broker::mend_topics).await;
-        }
-    };
-    let watch = async {
-        loop {
-            let Err(mut error) = watch(&broker, &cluster).await;
-            cluster.is_watching.store(false, Ordering::Relaxed);
-            if error == StoreError::Compacted {
-                match reload(&broker, &cluster).await {
-                    Ok(()) => continue,
-                    Err(later) => error = later,
-                }
+    loop {
+        let Err(mut error) = watch(&broker, &cluster).await;
+        cluster.is_watching.store(false, Ordering::Relaxed);
+        if error == StoreError::Compacted {
+            match reload(&broker, &cluster).await {
+                Ok(()) => continue,
+                Err(later) => error = later,
             }
-            tracing::debug!("cannot follow etcd: {error}");
-            tokio::time::sleep(RETRY_PAUSE).await;
         }
-    };
-    tokio::join!(mend, watch);
+        tracing::debug!("cannot follow etcd: {error}");
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
 }
 
-async fn watch(
-    broker: &Arc<Broker>,
-    cluster: &Arc<Cluster>,
-) -> Result<std::convert::Infallible, StoreError> {
+async fn watch(broker: &Broker, cluster: &Cluster) -> Result<std::convert::Infallible, StoreError> {
     check_store(broker, cluster).await?;
     let applied = *cluster.applied.borrow();
     let mut watch = cluster.store.watch(applied).await?;
@@ -55,11 +41,11 @@ async fn watch(
             check_store(broker, cluster).await?;
         }
         let revision = changes.last().map_or(applied, |change| change.revision);
-        apply(broker, cluster, changes, revision).await;
+        apply(broker, cluster, changes, revision);
     }
 }
 
-async fn reload(broker: &Arc<Broker>, cluster: &Arc<Cluster>) -> Result<(), StoreError> {
+async fn reload(broker: &Broker, cluster: &Cluster) -> Result<(), StoreError> {
     let snapshot = cluster.store.snapshot().await?;
     let revision = snapshot.revision;
     if revision < *cluster.applied.borrow() {
@@ -68,7 +54,7 @@ async fn reload(broker: &Arc<Broker>, cluster: &Arc<Cluster>) -> Result<(), Stor
         cluster.expel(reason.to_owned());
         return Err(StoreError::Refused(reason.to_owned()));
     }
-    apply(broker, cluster, cluster.differences(snapshot), revision).await;
+    apply(broker, cluster, cluster.differences(snapshot), revision);
     Ok(())
 }
 
@@ -87,48 +73,24 @@ async fn check_store(broker: &Broker, cluster: &Cluster) -> Result<(), StoreErro
     }
 }
 
-async fn apply(broker: &Arc<Broker>, cluster: &Arc<Cluster>, changes: Vec<Change>, revision: i64) {
-    let shared = Arc::clone(cluster);
-    let deleted = broker.blocking(move |broker| put_into_effect(broker, &shared, changes)).await;
-    cluster.applied.send_modify(|applied| *applied = revision.max(*applied));
-    for topic in deleted {
-        let broker = Arc::clone(broker);
-        cluster.spawn(async move { broker.drop_offsets_of(topic.name(), topic.id()).await });
-    }
-}
-
-/// It waits for the disk, and gives the topics that have gone.
-fn put_into_effect(
-    broker: &Broker,
-    cluster: &Cluster,
-    changes: Vec<Change>,
-) -> Vec<Arc<crate::Topic>> {
-    let _one_at_a_time = broker.topics.settling.lock();
+/// It does no I/O.
+fn apply(broker: &Broker, cluster: &Cluster, changes: Vec<Change>, revision: Revision) {
     let partitions: BTreeSet<_> =
         changes.iter().filter_map(|it| keys::parse_partition(&it.key)).collect();
     let meta = cluster.absorb(changes);
     broker.metadata.absorb(&meta);
-
-    // Leaders come first, since making logs takes time.
-    let mut unsettled: BTreeSet<String> =
-        meta.iter().filter_map(|(key, _)| Definition::named_by(key)).map(str::to_owned).collect();
     for (id, index) in partitions {
-        let Ok(topic) = broker.topics.by_id(id) else { continue };
-        if let (Ok(partition), Some(known)) =
-            (topic.any_partition(index), cluster.state_of(id, index))
-        {
-            partition.learn(known);
-            if !broker.is_settled(partition) {
-                unsettled.insert(topic.name().to_owned());
-            }
-        }
+        broker.topics.by_id(id).iter().for_each(|topic| cluster.tell(broker, topic, index));
     }
-    let changed: Vec<_> = meta.iter().map(|(key, _)| key.as_str()).collect();
+
+    let (changed, backlog) = (Vec::from_iter(meta.iter().map(|(key, _)| &**key)), &cluster.backlog);
     broker.reload_access(&changed);
+    changed.iter().filter_map(|key| Definition::named_by(key)).for_each(|name| backlog.add(name));
     if changed.into_iter().any(Resource::holds_topic_defaults) {
-        unsettled.extend(broker.topics().iter().map(|topic| topic.name().to_owned()));
+        Definition::names(&broker.metadata).iter().for_each(|name| backlog.add(name));
     }
-    unsettled.iter().filter_map(|name| broker.settle_topic(name)).collect()
+    cluster.applied.send_modify(|applied| *applied = revision.max(*applied));
+    backlog.arrival.notify_one();
 }
 
 impl Cluster {

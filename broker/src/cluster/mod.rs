@@ -7,7 +7,8 @@
 //! | Task | Job |
 //! |---|---|
 //! | `presence` | Holds the node's lease |
-//! | `mirror` | Follows the store, and has topics, ACLs and users follow it |
+//! | `mirror` | Follows the store, and has partitions, ACLs and users follow it |
+//! | `settling` | Makes and removes topics and their logs |
 //! | `controller` | On one node at a time: elections, and the ends of reassignments |
 //! | `upkeep` | Says what this node's replicas have to say: who is in sync, where a log ends |
 //! | `fetchers` | Copies from the leaders |
@@ -24,6 +25,7 @@ mod mirror;
 mod node;
 mod presence;
 mod questions;
+mod settling;
 mod states;
 mod upkeep;
 
@@ -87,8 +89,9 @@ pub struct Cluster {
     /// Every key of the store.
     entries: RwLock<BTreeMap<String, Entry>>,
     nodes: RwLock<BTreeMap<i32, Arc<Node>>>,
-    /// The revision that has been put into effect.
+    /// The revision that the mirror has reached.
     applied: watch::Sender<Revision>,
+    backlog: settling::Backlog,
     lease: Mutex<Option<presence::Tenure>>,
     is_watching: AtomicBool,
     is_leaving: AtomicBool,
@@ -233,9 +236,22 @@ impl Cluster {
         Ok(revision.is_some())
     }
 
-    /// Waits until the change that had this revision is in effect here.
+    /// Waits until the mirror, and the partitions that exist here, have a revision.
     pub(crate) async fn caught_up(&self, revision: Revision) -> Result<(), Refusal> {
-        let mut applied = self.changes();
+        self.reached(self.changes(), revision).await
+    }
+
+    /// Waits until the topics and their logs are as the mirror has them now.
+    pub(crate) async fn settled(&self) -> Result<(), Refusal> {
+        let revision = *self.applied.borrow();
+        self.reached(self.backlog.settled.subscribe(), revision).await
+    }
+
+    async fn reached(
+        &self,
+        mut applied: watch::Receiver<Revision>,
+        revision: Revision,
+    ) -> Result<(), Refusal> {
         let echo =
             self.halted.run_until_cancelled(applied.wait_for(|&applied| applied >= revision));
         match tokio::time::timeout(ECHO_PATIENCE, echo).await {

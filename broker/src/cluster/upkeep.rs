@@ -53,7 +53,7 @@ fn report_laggards(cluster: &Cluster, steps: &[Step], made: &[bool]) {
 async fn claim(broker: &Broker, cluster: &Cluster) {
     let (member, mut changes) = (cluster.member(), cluster.changes());
     loop {
-        let asked = Placed::all(broker).filter(|placed| placed.partition().is_held_here());
+        let asked = Placed::all(broker).filter(|placed| placed.partition().can_follow());
         let asked = asked.map(|placed| (placed.known(), placed));
         let asked: Vec<_> = asked
             .filter(|(known, _)| known.revision > 0 && known.state.awaits_claim(member))

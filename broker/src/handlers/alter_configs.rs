@@ -16,7 +16,7 @@ pub(super) async fn handle(cx: &Context<'_>, request: AlterConfigsRequest) -> Al
     let validate_only = request.validate_only;
     let resources = alterable(cx, request.resources, |r| (r.resource_type, &r.resource_name));
     cx.broker
-        .blocking(move |broker| {
+        .changing(move |broker| {
             AlterConfigsResponse::default().responses(resources.into_iter().map(
                 |(asked, admitted)| {
                     let altered = admitted.and_then(|()| {

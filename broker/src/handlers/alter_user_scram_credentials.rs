@@ -20,7 +20,7 @@ pub(super) async fn handle(
     request: AlterUserScramCredentialsRequest,
 ) -> AlterUserScramCredentialsResponse {
     let outcomes: Outcomes = match cx.access().cluster(Operation::Alter) {
-        Ok(()) => cx.broker.blocking(|broker| alter(broker, request)).await,
+        Ok(()) => cx.broker.changing(|broker| alter(broker, request)).await,
         Err(code) => {
             let removed = request.deletions.into_iter().map(|asked| asked.name);
             let names = removed.chain(request.upsertions.into_iter().map(|asked| asked.name));

@@ -20,7 +20,7 @@ pub(super) async fn handle(cx: &Context<'_>, request: CreateAclsRequest) -> Crea
         Ok(())
     };
     let stored =
-        if checked.iter().any(Result::is_ok) { cx.broker.blocking(add).await } else { Ok(()) };
+        if checked.iter().any(Result::is_ok) { cx.broker.changing(add).await } else { Ok(()) };
     CreateAclsResponse::default().results(checked.iter().map(|checked| {
         let entry = ResponseResult::default();
         match checked.as_ref().and(stored.as_ref()) {

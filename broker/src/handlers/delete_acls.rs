@@ -14,7 +14,7 @@ pub(super) async fn handle(cx: &Context<'_>, request: DeleteAclsRequest) -> Dele
         .collect();
     let removed = match valid.is_empty() {
         true => Ok(Vec::new()),
-        false => cx.broker.blocking(move |broker| broker.remove_acls(&valid)).await,
+        false => cx.broker.changing(move |broker| broker.remove_acls(&valid)).await,
     };
     for acl in removed.iter().flatten().flatten() {
         tracing::info!("{} removed the ACL {acl}", cx.session.principal);

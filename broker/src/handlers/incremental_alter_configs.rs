@@ -20,7 +20,7 @@ pub(super) async fn handle(
     let validate_only = request.validate_only;
     let resources = alterable(cx, request.resources, |r| (r.resource_type, &r.resource_name));
     cx.broker
-        .blocking(move |broker| {
+        .changing(move |broker| {
             let outcomes = resources.into_iter().map(|(asked, admitted)| {
                 let altered = admitted.and_then(|()| {
                     check_once_each(asked.configs.iter().map(|setting| &setting.name))?;

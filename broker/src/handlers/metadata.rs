@@ -128,6 +128,9 @@ async fn find_or_create(
         Some(left @ 1..) if !topics::is_internal(name) => *left -= 1,
         _ => return found,
     }
+    if broker.cluster().is_some_and(|cluster| !cluster.is_in_touch()) {
+        return Err(ErrorCode::LEADER_NOT_AVAILABLE);
+    }
     match broker.create_topic(NewTopic::new(name)).await {
         Ok(topic) => Ok(topic),
         Err(refusal) if refusal.code() == ErrorCode::TOPIC_ALREADY_EXISTS => {

@@ -38,20 +38,21 @@ pub(crate) type Change = (String, Option<Bytes>);
 #[derive(Debug)]
 pub struct MetadataStore {
     entries: RwLock<BTreeMap<String, Bytes>>,
+    backing: Backing,
     /// Held through a whole [update](Self::update), so that they happen one at a time.
-    backing: Mutex<Backing>,
+    updating: Mutex<()>,
 }
 
 #[derive(Debug)]
 enum Backing {
-    Local(LocalLog),
+    /// Locked from a change's append until it is in `entries`, so that both see one order.
+    Local(Mutex<LocalLog>),
     Shared(SharedKeys),
 }
 
 /// The right to change the metadata, as it stands.
 pub(crate) struct Update<'a> {
     store: &'a MetadataStore,
-    backing: &'a Backing,
     serial: Revision,
     is_overtaken: Cell<bool>,
 }
@@ -72,15 +73,19 @@ impl MetadataStore {
             let key = record.key.unwrap_or_default();
             apply(&mut entries, &String::from_utf8_lossy(&key), record.value.as_deref());
         }
-        let backing = Mutex::new(Backing::Local(LocalLog { log, clock }));
-        Ok(Self { entries: RwLock::new(entries), backing })
+        let backing = Backing::Local(Mutex::new(LocalLog { log, clock }));
+        Ok(Self { entries: RwLock::new(entries), backing, updating: Mutex::default() })
     }
 
     /// It is empty until the cluster's mirror has it [absorb](Self::absorb) the keys.
     pub(crate) fn shared(cluster: &Arc<Cluster>) -> Self {
         let keys =
             SharedKeys { cluster: Arc::clone(cluster), runtime: tokio::runtime::Handle::current() };
-        Self { entries: RwLock::default(), backing: Mutex::new(Backing::Shared(keys)) }
+        Self {
+            entries: RwLock::default(),
+            backing: Backing::Shared(keys),
+            updating: Mutex::default(),
+        }
     }
 
     /// The value under `key`.
@@ -100,19 +105,25 @@ impl MetadataStore {
     /// Sets each key, or removes it where the value is `None`. A crash keeps all of the changes or
     /// none, and once this has returned it keeps all.
     pub fn write(&self, changes: &[(String, Option<Bytes>)]) -> Result<(), Refusal> {
-        if changes.is_empty() { Ok(()) } else { self.update(|update| update.write(changes)) }
+        match &self.backing {
+            _ if changes.is_empty() => Ok(()),
+            Backing::Local(log) => {
+                let log = log.lock();
+                log.write(self, changes).map(|()| self.absorb(changes))
+            }
+            Backing::Shared(_) => self.update(|update| update.write(changes)),
+        }
     }
 
-    /// Sets or removes a key if its value is still `old`, and says whether it was.
-    pub fn replace(
+    /// Like [`write`](Self::write), but only if something holds of the metadata at that very
+    /// moment, whatever other nodes are doing. It says whether it did.
+    pub fn write_if(
         &self,
-        key: String,
-        old: Option<&Bytes>,
-        new: Option<Bytes>,
+        holds: impl Fn(&Self) -> bool,
+        changes: &[(String, Option<Bytes>)],
     ) -> Result<bool, Refusal> {
-        let changes = [(key, new)];
-        self.update(|update| match self.get(&changes[0].0).as_ref() == old {
-            true => update.write(&changes).map(|()| true),
+        self.update(|update| match holds(self) {
+            true => update.write(changes).map(|()| true),
             false => Ok(false),
         })
     }
@@ -128,9 +139,9 @@ impl MetadataStore {
         &self,
         mut change: impl FnMut(&Update<'_>) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        let backing = &*self.backing.lock();
-        let update = |serial| Update { store: self, backing, serial, is_overtaken: false.into() };
-        match backing {
+        let _one_at_a_time = self.updating.lock();
+        let update = |serial| Update { store: self, serial, is_overtaken: false.into() };
+        match &self.backing {
             Backing::Local(_) => change(&update(0)),
             Backing::Shared(keys) => keys.until_uncontended(|serial| {
                 let update = update(serial);
@@ -150,11 +161,9 @@ impl Update<'_> {
     /// In a cluster, the mirror has put the changes into effect by the time that this returns. On a
     /// lone node that is left to the caller.
     pub(crate) fn write(&self, changes: &[Change]) -> Result<(), Refusal> {
-        match self.backing {
+        match &self.store.backing {
             _ if changes.is_empty() => Ok(()),
-            Backing::Local(log) => {
-                log.write(self.store, changes).map(|()| self.store.absorb(changes))
-            }
+            Backing::Local(_) => self.store.write(changes),
             Backing::Shared(keys) if keys.write(self.serial, changes)? => Ok(()),
             Backing::Shared(_) => {
                 self.is_overtaken.set(true);

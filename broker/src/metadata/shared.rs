@@ -41,7 +41,8 @@ impl SharedKeys {
 
     async fn catch_up(&self) -> Result<Revision, Refusal> {
         let serial = self.cluster.store().get(META_SERIAL).await?.map_or(0, |entry| entry.revision);
-        self.cluster.caught_up(serial).await.map(|()| serial)
+        self.cluster.caught_up(serial).await?;
+        self.cluster.settled().await.map(|()| serial)
     }
 
     /// Says whether nothing else had changed since `serial`. If so the changes are in effect.
@@ -52,7 +53,10 @@ impl SharedKeys {
         let swap = last
             .into_iter()
             .fold(swap, |swap, (key, value)| swap.write(format!("{META}{key}"), value));
-        self.wait(self.cluster.swap(swap))
+        let is_made = self.wait(self.cluster.swap(swap))?;
+        // The change stands, however long its logs take here.
+        let _ = self.wait(self.cluster.settled());
+        Ok(is_made)
     }
 
     fn wait<T>(&self, call: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {

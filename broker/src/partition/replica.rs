@@ -34,6 +34,8 @@ pub(super) struct Standing {
     pub(super) failed_in: Option<i32>,
     /// The node is shutting down, and takes no more records.
     pub(super) is_closed: bool,
+    /// Its log is to be given up.
+    is_retired: bool,
 }
 
 /// A state, and the revision that a swap must expect. That is 0 until the controller has made one.
@@ -59,8 +61,14 @@ pub(super) struct Term {
 
 impl Replica {
     pub(super) fn new(member: Member, known: Known) -> Self {
-        let standing =
-            Standing { known, leading: None, spent_epoch: -1, failed_in: None, is_closed: false };
+        let standing = Standing {
+            known,
+            leading: None,
+            spent_epoch: -1,
+            failed_in: None,
+            is_closed: false,
+            is_retired: false,
+        };
         Self { member, standing: Mutex::new(standing) }
     }
 }
@@ -274,8 +282,13 @@ impl Partition {
 
     /// Ends its part here: the topic has been deleted, or its log has come or gone.
     pub(crate) fn retire(&self) {
+        self.replica().iter().for_each(|replica| replica.standing.lock().is_retired = true);
         self.close_to_records();
         self.step_down();
+    }
+
+    pub(crate) fn is_retired(&self) -> bool {
+        self.replica().is_some_and(|replica| replica.standing.lock().is_retired)
     }
 
     /// Whether it has a log here that could take a leader's records.

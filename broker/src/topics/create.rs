@@ -45,6 +45,7 @@ impl Broker {
         let create = move |broker: &Self, update: &Update<'_>| {
             let topic = broker.install(update, &new.name, broker.define_topic(&new)?, None)?;
             warn_of_old_settings(&new.name, &new.settings);
+            broker.warn_of_few_replicas(&new, &topic.definition);
             Ok(topic)
         };
         self.add_partitions(create).await
@@ -79,7 +80,7 @@ impl Broker {
         add: impl Fn(&Self, &Update<'_>) -> Result<Arc<Topic>, Refusal> + Send + 'static,
     ) -> Result<Arc<Topic>, Refusal> {
         let topic =
-            self.blocking(move |broker| broker.metadata.update(|it| add(broker, it))).await?;
+            self.changing(move |broker| broker.metadata.update(|it| add(broker, it))).await?;
         self.first_leaders(&topic).await;
         Ok(topic)
     }
@@ -205,7 +206,9 @@ impl Broker {
         let undo = (change.0.clone(), self.metadata.get(&change.0));
         update.write(&[change])?;
         if self.cluster.is_some() {
-            return self.existing_topic(name);
+            let slow =
+                || Refusal::new(ErrorCode::REQUEST_TIMED_OUT, "its logs are still being made");
+            return self.topic(name).filter(|topic| topic.id() == definition.id).ok_or_else(slow);
         }
         let alone = |log| Partition::alone(log, self.identity.node_id, &self.config, &self.metrics);
         match self.store.create(name, added, Some(definition.id), Arc::clone(&config)) {

@@ -44,7 +44,7 @@ impl Definition {
         store.get(&key).map(|bytes| metadata::decode(&key, &bytes)).transpose()
     }
 
-    pub(super) fn names(store: &MetadataStore) -> Vec<String> {
+    pub(crate) fn names(store: &MetadataStore) -> Vec<String> {
         store.list(PREFIX).into_iter().map(|(name, _)| name).collect()
     }
 

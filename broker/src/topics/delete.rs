@@ -27,7 +27,7 @@ impl Broker {
             let tombstone = Tombstone { deleted_ms: broker.config.clock.wall_ms() };
             update.write(&[Definition::change(name, None), Tombstone::change(id, Some(&tombstone))])
         };
-        self.blocking(move |broker| broker.metadata.update(|update| delete(broker, update)))
+        self.changing(move |broker| broker.metadata.update(|update| delete(broker, update)))
             .await?;
         self.drop_offsets_of(topic.name(), id).await;
         Ok(())

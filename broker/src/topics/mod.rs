@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use kafka_proto::{ErrorCode, TopicId};
 use log_store::LogConfig;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 
 pub(crate) use self::cache::{TopicCache, TopicRef};
 pub use self::create::NewTopic;
@@ -89,8 +89,6 @@ pub(crate) struct Topics {
     /// Never held across I/O.
     index: RwLock<Index>,
     version: AtomicU64,
-    /// In a cluster, held while topics are made what the metadata says, disk waits included.
-    pub(crate) settling: Mutex<()>,
 }
 
 #[derive(Debug, Default)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use cluster::Site;
 
-use super::NewTopic;
+use super::{Definition, NewTopic, is_internal};
 use crate::error::refuse;
 use crate::{Broker, Refusal};
 
@@ -71,6 +71,25 @@ impl Broker {
                 refuse!(INVALID_REPLICATION_FACTOR, "the replication factor must be at least 1")
             }
             asked => Ok(asked.map_or(default, |factor| factor as usize)),
+        }
+    }
+
+    /// Of nodes that are started together, the first may create a topic before the rest are there.
+    pub(super) fn warn_of_few_replicas(&self, new: &NewTopic, made: &Definition) {
+        let is_chosen = new.replication_factor.is_some()
+            || !new.replicas.is_empty()
+            || self.config.settings.given("default.replication.factor").is_some();
+        let factor = made.replicas[0].len();
+        if self.cluster.is_some()
+            && factor < CLUSTER_FACTOR
+            && !is_chosen
+            && !is_internal(&new.name)
+        {
+            tracing::warn!(
+                "topic {} has replication factor {factor}, for want of nodes; when there are more, \
+                 raise it with `amphour cluster --replication-factor`",
+                new.name
+            );
         }
     }
 

@@ -1,7 +1,7 @@
 //! In a cluster: making the topics, and the logs on this node, what the metadata says.
 //!
-//! A log is deleted only if the metadata says in so many words that it is not wanted here. Any
-//! other that fits no topic is set aside.
+//! A log is deleted only if its topic has a tombstone, or this run has seen it moved away. Any other
+//! that does not fit is set aside.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -57,20 +57,10 @@ impl Broker {
         Definition::names(&self.metadata).iter().for_each(|name| drop(self.settle_topic(name)));
     }
 
-    /// Tries again to make the logs that could not be made, and replaces those that are damaged.
-    pub(crate) fn mend_topics(&self) {
-        let _one_at_a_time = self.topics.settling.lock();
-        let is_unsettled =
-            |topic: &Arc<Topic>| !topic.partitions.iter().all(|it| self.is_settled(it));
-        self.topics()
-            .into_iter()
-            .filter(is_unsettled)
-            .for_each(|topic| drop(self.settle_topic(&topic.name)));
-    }
-
     /// Whether the partition has the log here that its state calls for.
     pub(crate) fn is_settled(&self, partition: &Partition) -> bool {
         partition.known().is_none_or(|Known { state, .. }| match partition.held() {
+            Ok(_) if partition.is_retired() => false,
             Ok(log) => self.is_replica(&state) && !(is_damaged(log) && partition.is_dispensable()),
             Err(_) => !self.is_replica(&state),
         })
@@ -152,15 +142,24 @@ impl Broker {
         present: Option<&Topic>,
         config: &Arc<LogConfig>,
     ) -> Result<(), Error> {
-        let (mut moved, mut damaged, mut missing) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut moved, mut doubtful, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         for (Known { state, .. }, index) in known.iter().zip(0..) {
             // A damaged log is given up only when another node leads, and so has every record.
-            let is_dispensable = || match present.and_then(|it| it.partitions.get(index as usize)) {
+            let earlier = present.and_then(|topic| topic.partitions.get(index as usize));
+            let is_dispensable = || match earlier {
                 Some(partition) => partition.is_dispensable(),
                 None => state.leader.is_some() && state.in_sync(self.identity.node_id).is_none(),
             };
             match self.log_of(name, index) {
-                Some(log) if !self.is_replica(state) => moved.push(log),
+                Some(log) if earlier.is_some_and(Partition::is_retired) => {
+                    moved.push(log);
+                    missing.extend(self.is_replica(state).then_some(index));
+                }
+                // The state may be from a backup, and older than a move to this node.
+                Some(log) if earlier.is_none() && !self.is_replica(state) => {
+                    tracing::warn!("{} is no longer this node's, so it is set aside", log.name());
+                    doubtful.push(log);
+                }
                 Some(log)
                     if (is_damaged(&log) && is_dispensable())
                         || log.topic_id().is_some_and(|it| it != id) =>
@@ -169,7 +168,7 @@ impl Broker {
                         "{} is of no use, so it is set aside and copied anew",
                         log.name()
                     );
-                    damaged.push(log);
+                    doubtful.push(log);
                     missing.push(index);
                 }
                 None if self.is_replica(state) => missing.push(index),
@@ -179,8 +178,8 @@ impl Broker {
         if !moved.is_empty() {
             self.store.delete(&moved)?;
         }
-        if !damaged.is_empty() {
-            self.store.set_aside(&damaged)?;
+        if !doubtful.is_empty() {
+            self.store.set_aside(&doubtful)?;
         }
         if !missing.is_empty() {
             self.store.create(name, missing, Some(id), Arc::clone(config))?;

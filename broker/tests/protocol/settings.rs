@@ -38,7 +38,11 @@ fn edits((kind, name): Resource, edits: &[(i8, &str, &str)]) -> IncrementalAlter
     IncrementalAlterConfigsRequest::default().resources([resource])
 }
 
-pub(crate) async fn alter(node: &Node, resource: Resource, changes: &[(i8, &str, &str)]) -> ErrorCode {
+pub(crate) async fn alter(
+    node: &Node,
+    resource: Resource,
+    changes: &[(i8, &str, &str)],
+) -> ErrorCode {
     node.client.call(&edits(resource, changes)).await.unwrap().responses[0].error_code
 }
 
@@ -150,7 +154,15 @@ async fn an_unknown_broker_setting_is_kept_and_its_value_never_shown() {
 
 #[test]
 fn the_manual_has_every_setting() {
-    let pages = ["access-control", "configuration", "groups", "limits", "security", "transactions"];
+    let pages = [
+        "access-control",
+        "cluster",
+        "configuration",
+        "groups",
+        "limits",
+        "security",
+        "transactions",
+    ];
     let pages = pages.map(|page| {
         std::fs::read_to_string(format!("{}/../docs/{page}.md", env!("CARGO_MANIFEST_DIR")))
             .unwrap_or_default()

@@ -159,3 +159,23 @@ async fn after_a_clean_stop_of_all_any_one_that_was_in_sync_leads_alone() {
     cluster.start_all(&[2, 3]).await;
     assert_eq!(cluster.converged().await, ["a", "b"]);
 }
+
+#[tokio::test]
+async fn an_election_does_not_wait_for_logs_that_are_being_made() {
+    let mut cluster = Cluster::with_topic(&[]).await;
+    let [leader, second, third] = cluster.roles().await;
+    let hang = |id| {
+        let is_new_log = |_, path: &std::path::Path| path.to_string_lossy().contains("/slow-");
+        cluster.node(id).setup.fs.stall(is_new_log)
+    };
+    let hangs = [second, third].map(hang);
+    let mut slow = broker::NewTopic::new("slow");
+    slow.replicas = vec![vec![second, third]];
+    cluster.node(leader).broker.create_topic(slow).await.unwrap();
+    eventually(async || hangs.iter().all(|it| it.wait_until_hit(std::time::Duration::ZERO))).await;
+
+    cluster.crash(&[leader]).await;
+    assert_eq!(cluster.produce(&["a"]).await, Ok(0));
+    drop(hangs);
+    cluster.leader_of("slow", 0).await;
+}

@@ -1,7 +1,13 @@
 //! Founding a cluster, and joining one.
 
+use std::path::Path;
+use std::time::Duration;
+
 use broker::Broker;
 use cluster::store::{Store, Swap};
+use kafka_proto::messages::AlterPartitionReassignmentsRequest;
+use kafka_proto::messages::alter_partition_reassignments::{RequestPartition, RequestTopic};
+use platform::FileSystem;
 
 use super::rig::*;
 use super::store::MemoryStore;
@@ -82,4 +88,32 @@ async fn a_node_whose_store_is_emptied_is_expelled_and_keeps_its_logs() {
     let expelled = cluster.node(1).broker.cluster().unwrap().expelled();
     assert!(tokio::time::timeout(PATIENCE, expelled).await.unwrap().contains("etcd"));
     assert_eq!(cluster.end_on(1), Some(1));
+}
+
+#[tokio::test]
+async fn a_store_that_is_restored_costs_no_log_and_gives_no_producer_id_again() {
+    let mut cluster = Cluster::empty(&[]);
+    cluster.start(1).await;
+    cluster.create("t", 1, 1, &[]).await;
+    cluster.produce(&["a"]).await.unwrap();
+    let backup = cluster.store.backup();
+
+    cluster.start_all(&[2]).await;
+    let given = cluster.node(2).broker.new_producer_id().await.unwrap();
+    let to_2 = RequestPartition::default().partition_index(0).replicas(Some(vec![2]));
+    let topics = [RequestTopic::default().name("t").partitions([to_2])];
+    let request = AlterPartitionReassignmentsRequest::default().topics(topics);
+    cluster.node(1).client.call(&request).await.unwrap();
+    eventually(async || !cluster.partition_on(1, "t", 0).unwrap().is_held_here()).await;
+    cluster.crash(&[1, 2]).await;
+
+    cluster.store = backup;
+    cluster.clock.advance(Duration::from_secs(60));
+    cluster.start(2).await;
+    assert!(cluster.node(2).broker.new_producer_id().await.unwrap() > given);
+    let fs = &cluster.node(2).setup.fs;
+    let mut names = fs.list(Path::new("/data")).unwrap().into_iter().map(|entry| entry.name);
+    let stray = names.find(|name| name.to_string_lossy().ends_with("-stray")).unwrap();
+    let segment = Path::new("/data").join(stray).join("00000000000000000000.log");
+    assert!(fs.metadata(&segment).unwrap().size > 0);
 }

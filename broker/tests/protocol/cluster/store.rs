@@ -21,7 +21,7 @@ struct Shared {
     stirred: watch::Sender<()>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Contents {
     revision: Revision,
     entries: BTreeMap<String, Entry>,
@@ -43,6 +43,13 @@ impl MemoryStore {
     pub(crate) fn link(&self) -> Link {
         let (is_cut, is_deaf, granted) = Default::default();
         Link { store: self.clone(), is_cut, is_deaf, granted }
+    }
+
+    /// Another store, with what this one has now, less whatever lives by a lease.
+    pub(crate) fn backup(&self) -> Self {
+        let mut contents = self.0.contents.lock().clone();
+        contents.entries.retain(|_, entry| entry.lease.is_none());
+        Self(Arc::new(Shared { contents: Mutex::new(contents), ..Shared::default() }))
     }
 
     /// The entries whose keys start with `prefix`.
