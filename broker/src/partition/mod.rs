@@ -10,6 +10,7 @@ mod readers;
 mod replica;
 mod reply;
 mod stable;
+mod unwritten;
 mod watchers;
 mod writer;
 

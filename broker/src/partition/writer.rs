@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 
 use super::appender::Chain;
 use super::replica::{Term, not_leader, too_few_in_sync};
+use super::unwritten::Unwritten;
 use super::{Acks, Copy, Partition, Pending, Reply, Stored};
 use crate::{Durability, Refusal, threads};
 
@@ -43,6 +44,7 @@ pub(super) struct Writer {
     /// Held from taking the waiters until they have their answers. A recovery hands offsets out
     /// again, so nobody who is waiting on the old ones may be left in between.
     syncing: Mutex<()>,
+    unwritten: Unwritten,
 }
 
 impl Writer {
@@ -151,7 +153,10 @@ impl Partition {
                             log_append_time: appended.log_append_time,
                         })
                     });
-                    owes_sync |= self.commit(stored.zip(replies));
+                    let written = batches.iter().zip(stored).zip(replies);
+                    owes_sync |= self.commit(written.filter_map(|((batch, outcome), reply)| {
+                        self.refuse_if_behind_unwritten(batch, outcome, reply)
+                    }));
                 }
                 Work::Fence(producer) => {
                     let Some(reply) = self.admit(self.term(), reply) else { continue };
@@ -186,6 +191,21 @@ impl Partition {
         };
         reply.send(Err(refusal));
         None
+    }
+
+    fn refuse_if_behind_unwritten(
+        &self,
+        batch: &ValidBatch,
+        outcome: log_store::Result<Stored>,
+        reply: Reply,
+    ) -> Option<(log_store::Result<Stored>, Reply)> {
+        if let (Err(error), Some(_)) = (&outcome, self.replica())
+            && let Some(refusal) = self.0.writer.unwritten.note(batch.header(), error)
+        {
+            reply.send(Err(refusal));
+            return None;
+        }
+        Some((outcome, reply))
     }
 
     /// Passes what has been written on, or leaves that to the sync loop and says whether it must be

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use broker::Durability;
 use kafka_proto::ErrorCode;
+use kafka_proto::record::Producer;
 use platform::{FileSystem, Op, OpenMode};
 
 use super::rig::*;
@@ -189,4 +190,23 @@ async fn a_leader_that_returns_first_with_an_empty_disk_waits_and_follows() {
         cluster.start(id).await;
     }
     assert_eq!(cluster.converged().await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_batch_behind_one_that_a_full_disk_refused_is_not_called_out_of_order() {
+    let cluster = Cluster::with_topic(&[]).await;
+    let leader = cluster.node(cluster.roles().await[0]);
+    let send = async |sequence, value: &str| {
+        let batch = sequenced(Producer { id: 7, epoch: 0 }, sequence, &[value]);
+        leader.produce(0, batch.into_bytes()).await
+    };
+    assert_eq!(send(0, "a").await, Ok(0));
+    leader.setup.fs.set_capacity(leader.setup.fs.used_bytes());
+    assert_eq!(send(1, &"x".repeat(100_000)).await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
+    leader.setup.fs.set_capacity(u64::MAX);
+    assert_eq!(send(2, "c").await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
+
+    assert_eq!(send(1, "b").await, Ok(1));
+    assert_eq!(send(2, "c").await, Ok(2));
+    assert_eq!(send(4, "e").await, Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER));
 }
