@@ -52,8 +52,8 @@ def started(bootstrap, name):
 
 
 def send_offsets(producer, offsets, member):
-    """Says whether it did. When a group's coordinator has gone, librdkafka 2.16 may hang in this
-    call for ever, whatever its timeout, so it runs on a thread that can be left behind."""
+    """Says whether it did. librdkafka 2.16 has been seen to stay in this call far past its own
+    timeout after a node was killed, so it runs on a thread that can be left behind."""
     has_sent = Event()
 
     def send():

@@ -14,26 +14,29 @@ use kafka_proto::record::{Marker, Outcome};
 use log_store::ActiveProducer;
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, Status};
+use super::Ledger;
 use crate::cluster::Cluster;
 use crate::coordinator::{Machine, sleep_until};
-use crate::partition::Guard;
+use crate::partition::{Acks, Guard};
 use crate::{Broker, metadata};
 
 const INTERVAL: Duration = Duration::from_secs(30);
 const SUBJECT: &str = "open-transactions";
 
+/// A producer id, with the topic and index of a partition in which it has a transaction open.
+type Opening = (i64, String, i32);
+
 #[derive(Serialize, Deserialize)]
 struct Question {
-    producer_ids: BTreeSet<i64>,
+    openings: BTreeSet<Opening>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 struct Answer {
     /// The partitions of the state topic that it speaks for.
     shards: BTreeSet<i32>,
-    /// Those of the producers whose transactions are open, or wait for markers.
-    open: BTreeSet<i64>,
+    /// Those of the openings that are sure of a marker.
+    open: BTreeSet<Opening>,
 }
 
 /// A partition's topic and index, and the offset at which it is held up.
@@ -96,14 +99,17 @@ async fn suspects_in(broker: &Broker, (topic, index, _): &Holdup) -> Option<Vec<
 }
 
 async fn judge(broker: &Arc<Broker>, cluster: &Cluster, suspects: Vec<Suspect>) {
-    let producer_ids = suspects.iter().map(|suspect| suspect.seen.producer.id).collect();
-    let Some(open) = ask_all(broker, cluster, &Question { producer_ids }).await else { return };
+    let openings = suspects.iter().map(|it| (it.seen.producer.id, it.topic.clone(), it.index));
+    let question = Question { openings: openings.collect() };
+    let Some(open) = ask_all(broker, cluster, &question).await else { return };
     for Suspect { topic, index, seen, guard } in suspects {
         let (producer, coordinator_epoch) = (seen.producer, seen.coordinator_epoch.max(0));
         let marker = Marker { outcome: Outcome::Abort, coordinator_epoch };
-        let append = |_: &_, acks| guard.end_if_untouched(marker, acks);
+        // With no deadline: a marker that was committed after we had given up would not be sent
+        // again, and a group's coordinator would never hear of it.
+        let append = |_: &_, _| guard.end_if_untouched(marker, Acks::All(None));
         // If it fails, the partition is still held up the next time.
-        if !open.contains(&producer.id)
+        if !open.contains(&(producer.id, topic.clone(), index))
             && broker.write_marker_by(&topic, index, producer, marker, append).await.is_ok()
         {
             tracing::warn!(
@@ -115,12 +121,12 @@ async fn judge(broker: &Arc<Broker>, cluster: &Cluster, suspects: Vec<Suspect>) 
     }
 }
 
-/// The producers whose transactions are open, unless some shard has not answered.
+/// The openings that some coordinator knows of, unless some shard has not answered.
 async fn ask_all(
     broker: &Arc<Broker>,
     cluster: &Cluster,
     question: &Question,
-) -> Option<BTreeSet<i64>> {
+) -> Option<BTreeSet<Opening>> {
     // This creates the topic if need be.
     broker.transactions.coordinator.partition_for(broker, "").await.ok()?;
     let count = broker.topic(Ledger::TOPIC)?.partitions().len() as i32;
@@ -138,11 +144,15 @@ async fn ask_all(
 
 async fn answer(broker: &Arc<Broker>, question: &Question) -> Answer {
     let open_in = |ledger: &mut Ledger, _: &mut _| {
-        let open = ledger.iter().map(|(_, known)| known);
-        let open =
-            open.filter(|known| matches!(known.status, Status::Ongoing | Status::Prepare(_)));
-        let ids = open.map(|known| known.producer.id);
-        ids.filter(|id| question.producer_ids.contains(id)).collect::<Vec<_>>()
+        let mut open = Vec::new();
+        // A transaction has partitions only until their markers are written.
+        for (_, known) in ledger.iter() {
+            let places = known.partitions.iter();
+            let openings =
+                places.map(|(topic, index)| (known.producer.id, topic.to_string(), index));
+            open.extend(openings.filter(|opening| question.openings.contains(opening)));
+        }
+        open
     };
     let shards = broker.transactions.coordinator.shards(broker).await.into_iter().flatten();
     let begun: Vec<_> = shards.map(|shard| (shard.index(), shard.run_surely(open_in))).collect();

@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use kafka_proto::messages::ElectLeadersRequest;
 use kafka_proto::record::Outcome::{self, Abort, Commit};
-use kafka_proto::record::Producer;
 use platform::Op;
 
 use super::*;
@@ -249,7 +248,8 @@ async fn a_transaction_is_aborted_as_unknown_only_once_every_coordinator_has_sai
         Roaming(retried(async || known.init_by(&patient).await).await.map(|()| known).unwrap());
     known.write(&cluster, 0, "known").await.unwrap();
     let mut unknown = builder(&["unknown"]);
-    unknown.set_producer(Producer { id: i64::MAX, epoch: 0 }, 0).set_transactional();
+    // The producer has a transaction open, but not in this partition.
+    unknown.set_producer(known.0.producer, 0).set_transactional();
     let held_up = cluster.partition_on(3, "t", 1).unwrap();
     held_up.appender().append(unknown.finish().unwrap()).await.unwrap();
 
