@@ -72,11 +72,11 @@ impl Peers for ClusterPeers {
     fn swap_config<'a>(
         &'a self,
         name: &'a str,
-        old: Option<Bytes>,
+        seen: Vec<(String, Bytes)>,
         new: Option<Bytes>,
     ) -> StoreReply<'a, bool> {
-        let key = format!("{KEY_PREFIX}{name}");
-        self.with_metadata(move |metadata| metadata.replace(key, old.as_ref(), new))
+        let change = [(format!("{KEY_PREFIX}{name}"), new)];
+        self.with_metadata(move |it| it.write_if(|now| now.list(KEY_PREFIX) == seen, &change))
     }
 
     fn owners(&self) -> Vec<(String, Bytes, i64)> {

@@ -57,8 +57,12 @@ impl Partitions for LocalPartitions {
         Box::pin(async move {
             let topic = find_or_create(&broker, new).await;
             topic.map(|topic| describe(&topic)).map_err(|refusal| match refusal.code() {
-                // The nodes that are missing may be starting.
-                ErrorCode::INVALID_REPLICATION_FACTOR if broker.cluster().is_some() => {
+                // The nodes that are missing may be starting, and etcd may be mended.
+                ErrorCode::INVALID_REPLICATION_FACTOR
+                | ErrorCode::BROKER_NOT_AVAILABLE
+                | ErrorCode::UNKNOWN_SERVER_ERROR
+                    if broker.cluster().is_some() =>
+                {
                     PartitionError::Unavailable(format!("{name}: {refusal}"))
                 }
                 _ => failure(name, &refusal),

@@ -110,7 +110,7 @@ impl Claim {
         if let State::Untaken = *state {
             *state = State::Held(self.announce().await?);
         }
-        self.look(&mut state).await
+        self.look(&mut state, self.link.home.is_some()).await
     }
 
     /// Fails if the claim was taken and is lost. Otherwise some of a lease is left when it returns.
@@ -121,7 +121,8 @@ impl Claim {
         }
         let mut retries = self.link.retries();
         loop {
-            self.look(&mut state).await?;
+            let is_cut_off = self.link.home.as_ref().is_some_and(|home| !home.is_in_touch());
+            self.look(&mut state, is_cut_off).await?;
             if state.is_fresher_than(LEASE * 9 / 10) {
                 return Ok(());
             }
@@ -154,12 +155,8 @@ impl Claim {
         let creation = TopicCreation { partitions: Some(1), replication_factor: None, settings };
         self.topics.create(self.topic, creation).await?;
 
-        let mut record = BatchBuilder::new();
-        record.push(now_ms(), Some(self.connector.as_bytes()), Some(self.value.as_bytes()), &[]);
-        let record = record.finish().map_err(|why| failure(Error::Build(why)))?;
         let confirmed = Moment::now();
-        let offset =
-            self.link.retry(|| self.link.client.produce(self.topic, 0, record.clone())).await?;
+        let offset = self.write(&self.connector, &self.value).await?;
         let mut alone_from = Instant::now();
         // One in this process has been stopped.
         if let Some(other) = self.other_in(0..offset).await?.filter(|it| !it.starts_with(&*PROCESS))
@@ -170,14 +167,28 @@ impl Claim {
         Ok(Held { read_to: offset + 1, confirmed, alone_from })
     }
 
-    async fn look(&self, state: &mut State) -> Outcome<()> {
+    /// Appends a record, and gives its offset once it is committed.
+    async fn write(&self, key: &str, value: &str) -> Outcome<i64> {
+        let mut record = BatchBuilder::new();
+        record.push(now_ms(), Some(key.as_bytes()), Some(value.as_bytes()), &[]);
+        let record = record.finish().map_err(|why| failure(Error::Build(why)))?;
+        self.link.retry(|| self.link.client.produce(self.topic, 0, record.clone())).await
+    }
+
+    /// A leader that has been replaced behind its back still tells where its log ends, but it can
+    /// commit nothing. So where that may be this very node, the end is found `by_writing`.
+    async fn look(&self, state: &mut State, by_writing: bool) -> Outcome<()> {
         let held = match state {
             State::Untaken => return Ok(()),
             State::Held(held) => held,
             State::Lost(error) => return Err(error.clone()),
         };
         let began = Moment::now();
-        let end = self.link.end_of(&self.partition()).await?;
+        let end = match by_writing {
+            // No connector has an empty name.
+            true => self.write("", &VERSION.to_string()).await? + 1,
+            false => self.link.end_of(&self.partition()).await?,
+        };
         if end < held.read_to {
             return Err(self.cut_short());
         }

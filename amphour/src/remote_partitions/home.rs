@@ -61,6 +61,11 @@ impl Home {
         self.cluster.member().node
     }
 
+    /// If not, this node may have been replaced as a leader without knowing it.
+    pub(super) fn is_in_touch(&self) -> bool {
+        self.cluster.is_in_touch()
+    }
+
     pub(super) fn hold(&self, holder: &str, from: &[(PartitionId, i64)]) {
         self.local.hold(holder, from);
     }

@@ -41,8 +41,8 @@ pub enum WorkerError {
     /// The worker is shutting down.
     #[error("amphour is shutting down; try again once it is back")]
     ShuttingDown,
-    /// Another node of the cluster changed the connector at the same moment.
-    #[error("the connector {0:?} was changed on another node at the same time; try again")]
+    /// Another node of the cluster kept changing connectors while this change was being checked.
+    #[error("other nodes kept changing connectors, so {0:?} was not changed; try again")]
     Overtaken(String),
     /// The cluster's store, or the node that runs the connector, did not answer. The call may have
     /// had its effect.

@@ -35,6 +35,9 @@ use orders::Order;
 use roster::{Keeping, Roster};
 use store::Stored;
 
+/// How often a change may be overtaken by those of other nodes.
+const MAX_TRIES: u32 = 50;
+
 /// Runs connectors. It is a cheap clone.
 ///
 /// Changes are made one at a time, and each runs to its end even if its caller goes away. Reads
@@ -127,14 +130,15 @@ impl Worker {
 
     /// Adds a connector in its [`Settings::initial_state`].
     pub async fn create(&self, settings: Settings) -> Result<ConnectorView, WorkerError> {
-        let created = self.change(|roster| async move { roster.create(settings).await }).await?;
-        Ok(self.shown(created).await)
+        let create =
+            self.store(settings, |roster, settings| async move { roster.create(settings).await });
+        Ok(self.shown(create.await?).await)
     }
 
     /// Creates a connector or replaces its settings, and says whether it is new. Its tasks restart
     /// only if a value has changed.
     pub async fn put(&self, settings: Settings) -> Result<(ConnectorView, bool), WorkerError> {
-        let put = self.change(|roster| async move {
+        let put = self.store(settings, |roster, settings| async move {
             match roster.get(settings.name()) {
                 Ok(old) => Ok((roster.replace(old, settings).await?, false)),
                 Err(_) => Ok((roster.create(settings).await?, true)),
@@ -145,8 +149,8 @@ impl Worker {
     }
 
     /// Changes some settings of the connector that `changes` names. A null removes its key.
-    pub async fn patch(&self, mut changes: Settings) -> Result<ConnectorView, WorkerError> {
-        let patch = self.change(|roster| async move {
+    pub async fn patch(&self, changes: Settings) -> Result<ConnectorView, WorkerError> {
+        let patch = self.store(changes, |roster, mut changes| async move {
             let old = roster.get(changes.name())?;
             changes.fill_from(&old.settings);
             roster.replace(old, changes).await
@@ -156,8 +160,10 @@ impl Worker {
 
     /// Pauses, resumes or stops a connector. Tasks that stop have done so when this returns.
     pub async fn set_target(&self, name: &str, target: TargetState) -> Result<(), WorkerError> {
-        let own = name.to_owned();
-        self.change(|roster| async move { roster.set_target(&own, target).await }).await?;
+        let set = |roster: Arc<Roster>, name: String| async move {
+            roster.set_target(&name, target).await
+        };
+        self.store(name.to_owned(), set).await?;
         self.in_effect(name).await;
         Ok(())
     }
@@ -191,8 +197,8 @@ impl Worker {
 
     /// Stops and forgets a connector. As in Connect its offsets stay, for the next of its name.
     pub async fn delete(&self, name: &str) -> Result<(), WorkerError> {
-        let own = name.to_owned();
-        self.change(|roster| async move { roster.delete(&own).await }).await?;
+        self.store(name.to_owned(), |roster, name| async move { roster.delete(&name).await })
+            .await?;
         self.in_effect(name).await;
         Ok(())
     }
@@ -252,6 +258,26 @@ impl Worker {
             JoinSet::from_iter(stops).join_all().await;
             if let Some(cluster) = self.roster.cluster() {
                 cluster.leave_all().await;
+            }
+        }
+    }
+
+    /// A [`change`](Self::change) that is checked again if another node's is stored first.
+    async fn store<A: Clone, T, F>(
+        &self,
+        asked: A,
+        make: impl Fn(Arc<Roster>, A) -> F,
+    ) -> Result<T, WorkerError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, WorkerError>> + Send + 'static,
+    {
+        let mut tries = 1;
+        loop {
+            let (asked, make) = (asked.clone(), &make);
+            match self.change(move |roster| make(roster, asked)).await {
+                Err(WorkerError::Overtaken(_)) if tries < MAX_TRIES => tries += 1,
+                outcome => return outcome,
             }
         }
     }

@@ -64,10 +64,14 @@ impl Worker {
         if self.roster.get(name)?.target != TargetState::Stopped {
             return Err(WorkerError::NotStopped(name.to_owned()));
         }
+        if !self.roster.is_in_touch() {
+            let why = "offsets cannot be changed while this node is out of touch with etcd";
+            return Err(WorkerError::Unavailable(why.to_owned()));
+        }
         self.order(name, order).await.map(drop)
     }
 
-    /// `None` if another node has the connector.
+    /// `None` if another node has the connector, or may have.
     pub(super) async fn obey(
         &self,
         name: &str,
@@ -78,7 +82,10 @@ impl Worker {
         }
         let name = name.to_owned();
         self.change(|roster| async move {
-            match roster.is_here(&name) {
+            // A change to offsets would fence a node that has taken over and been told to resume.
+            let is_safe = roster.is_in_touch()
+                || matches!(order, Order::Follow | Order::Restart(_) | Order::ResetTopics);
+            match roster.is_here(&name) && is_safe {
                 true => roster.obey(&name, order).await.map(Some),
                 false => Ok(None),
             }

@@ -42,6 +42,10 @@ impl Roster {
         self.cluster().is_none_or(|cluster| cluster.owns(name))
     }
 
+    pub(super) fn is_in_touch(&self) -> bool {
+        self.cluster().is_none_or(Cluster::is_in_touch)
+    }
+
     pub(super) fn view(&self, connector: &Connector) -> ConnectorView {
         match self.cluster() {
             Some(cluster) => cluster.view(connector.view()),

@@ -132,11 +132,17 @@ impl Question {
     pub(crate) async fn answer(
         self,
         broker: &Arc<Broker>,
+        listener: &str,
         allowed: Result<(), ErrorCode>,
     ) -> Answer {
         let refuse = |code, why: &str| Answer::default().error_code(code).error_message(why);
         if let Err(code) = allowed {
             return refuse(code, "the asker needs CLUSTER_ACTION on the cluster");
+        }
+        // Without ACLs, this is all that keeps a client from what the HTTP port's login guards.
+        if broker.cluster().is_some_and(|it| !it.peer_listener.eq_ignore_ascii_case(listener)) {
+            let code = ErrorCode::CLUSTER_AUTHORIZATION_FAILED;
+            return refuse(code, "nodes must all use the same inter.broker.listener.name");
         }
         let find = |it: &Arc<Cluster>| it.questions.answerers.lock().get(&*self.subject).cloned();
         let Some(answerer) = broker.cluster().and_then(find) else {

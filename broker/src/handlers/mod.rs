@@ -66,7 +66,7 @@ use kafka_proto::{ApiKey, ErrorCode, Message, Str, TopicId};
 pub(crate) use self::fetch::FetchSessions;
 pub(crate) use self::produce::Producing;
 use crate::access::{Access, Operation};
-use crate::cluster::Question;
+use crate::cluster::{PEER_CLIENT_ID, Question};
 use crate::connection::{Hangup, Outbox, Session};
 use crate::topics::TopicRef;
 use crate::{Broker, Refusal, Topic};
@@ -92,7 +92,7 @@ impl Context<'_> {
     fn is_shut_out_of(&self, topic: &str) -> bool {
         let is_node = || {
             self.broker.cluster().is_some()
-                && self.header.client_id.as_ref().is_some_and(|id| id.starts_with(crate::cluster::PEER_CLIENT_ID))
+                && self.header.client_id.as_ref().is_some_and(|id| id.starts_with(PEER_CLIENT_ID))
                 && self.access().cluster(Operation::ClusterAction).is_ok()
         };
         crate::topics::is_internal(topic) && !(crate::topics::is_own(topic) && is_node())
@@ -214,7 +214,8 @@ pub(crate) async fn answer(
         }
         ApiKey::DescribeCluster if let Some(question) = Question::within(&body, cx.version()) => {
             let allowed = cx.access().cluster(Operation::ClusterAction);
-            Ok(outbox.put(&cx.header, &Box::pin(question.answer(cx.broker, allowed)).await)?)
+            let answer = question.answer(cx.broker, &cx.session.listener, allowed);
+            Ok(outbox.put(&cx.header, &Box::pin(answer).await)?)
         }
         // Boxed, so that no connection carries room for the largest handler's state.
         _ => Box::pin(dispatch(cx, body, outbox)).await,

@@ -12,26 +12,26 @@ use crate::worker::roster::Roster;
 use crate::worker::store::Stored;
 
 impl Cluster {
-    /// Stores a change that was checked against the roster.
+    /// Stores a change that was checked against the roster, unless any connector has changed since:
+    /// the two might clash.
     pub(in crate::worker) async fn save(
         &self,
         name: &str,
         new: Option<Bytes>,
     ) -> Result<(), WorkerError> {
-        let old = self.configs.lock().get(name).cloned();
-        if old == new {
+        let seen = self.configs.lock().clone();
+        if seen.get(name) == new.as_ref() {
             return Ok(());
         }
-        let swapped = self.peers.swap_config(name, old.clone(), new.clone()).await;
+        let swapped = self.peers.swap_config(name, Vec::from_iter(seen), new.clone()).await;
         let unsure = |cause| {
             let what = format!("the change to the connector {name:?} may not have been stored");
             WorkerError::Unavailable(format!("{what}: {cause}"))
         };
-        match (swapped.map_err(unsure)?, old, new) {
-            (true, _, Some(new)) => self.configs.lock().insert(name.to_owned(), new),
-            (true, _, None) => self.configs.lock().remove(name),
-            (false, None, _) => return Err(WorkerError::Exists(name.to_owned())),
-            (false, Some(_), _) => return Err(WorkerError::Overtaken(name.to_owned())),
+        match (swapped.map_err(unsure)?, new) {
+            (true, Some(new)) => self.configs.lock().insert(name.to_owned(), new),
+            (true, None) => self.configs.lock().remove(name),
+            (false, _) => return Err(WorkerError::Overtaken(name.to_owned())),
         };
         Ok(())
     }
@@ -99,7 +99,7 @@ impl Cluster {
                         }
                         roster.adopt(stored.clone(), Ok(file.clone())).await;
                     }
-                    Err(WorkerError::Exists(_) | WorkerError::Overtaken(_)) => {
+                    Err(WorkerError::Overtaken(_)) => {
                         self.follow(roster).await;
                     }
                     Err(error) => return Err(error),

@@ -92,6 +92,11 @@ impl Cluster {
         self.duties.lock().contains_key(name)
     }
 
+    /// If not, this node may believe that it owns a connector, and that it is stopped, wrongly.
+    pub(super) fn is_in_touch(&self) -> bool {
+        self.peers.is_in_touch()
+    }
+
     /// Each with the revision of its entry.
     fn owners(&self) -> BTreeMap<String, (Owner, i64)> {
         let decode = |(name, value, revision): (_, Bytes, _)| {

@@ -25,14 +25,14 @@ pub trait Peers: Send + Sync {
     /// Waits until the copy has every change to a config that was made before the call.
     fn catch_up(&self) -> StoreReply<'_, ()>;
 
-    /// Each connector's config.
+    /// Each connector's config, in order of name.
     fn configs(&self) -> Vec<(String, Bytes)>;
 
-    /// Sets or removes a config if it is still `old`, and says whether it was.
+    /// Sets or removes a config if all of them are still as `seen`, and says whether they were.
     fn swap_config<'a>(
         &'a self,
         name: &'a str,
-        old: Option<Bytes>,
+        seen: Vec<(String, Bytes)>,
         new: Option<Bytes>,
     ) -> StoreReply<'a, bool>;
 

@@ -32,6 +32,20 @@ async fn a_change_on_any_node_is_in_effect_on_the_owner_when_it_returns() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn of_creations_on_several_nodes_at_once_only_those_that_clash_are_refused() {
+    let [one, two, three] = Arc::<Rig>::default().nodes().await;
+    let mut rival = source("b", "t");
+    rival.set("clientName", "a");
+    let (a, b, c) = tokio::join!(
+        one.worker.create(source("a", "t")),
+        two.worker.create(rival),
+        three.worker.create(source("c", "t"))
+    );
+    assert!(a.is_ok() != b.is_ok() && c.is_ok(), "{a:?} {b:?} {c:?}");
+    assert!(matches!(a.and(b), Err(WorkerError::Invalid(_))));
+}
+
+#[tokio::test(start_paused = true)]
 async fn connectors_are_spread_and_those_of_a_dead_node_move() {
     let rig = Arc::<Rig>::default();
     let [one, two, three] = rig.nodes().await;
@@ -66,6 +80,9 @@ async fn an_outage_of_the_store_stops_and_moves_nothing() {
     let rig = Arc::<Rig>::default();
     let nodes = rig.nodes().await;
     nodes[0].worker.create(source("a", "t")).await.unwrap();
+    nodes[0].worker.create(source("stopped", "t")).await.unwrap();
+    nodes[0].worker.set_target("stopped", TargetState::Stopped).await.unwrap();
+    pass(1).await;
     nodes.iter().for_each(Node::cut_off);
     (1..=3).for_each(|id| rig.expire(id));
     pass(60).await;
@@ -73,6 +90,8 @@ async fn an_outage_of_the_store_stops_and_moves_nothing() {
     let refused = nodes[1].worker.set_target("a", TargetState::Paused).await;
     assert!(matches!(refused, Err(WorkerError::Unavailable(_))));
     nodes[1].worker.restart_task("a", 0).await.unwrap();
+    let refused = nodes[0].worker.reset_offsets("stopped").await;
+    assert!(matches!(refused, Err(WorkerError::Unavailable(_))));
 
     for node in nodes.iter().rev() {
         node.reconnect();

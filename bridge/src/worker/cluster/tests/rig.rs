@@ -151,10 +151,10 @@ impl Peers for Link {
     fn swap_config<'a>(
         &'a self,
         name: &'a str,
-        old: Option<Bytes>,
+        seen: Vec<(String, Bytes)>,
         new: Option<Bytes>,
     ) -> StoreReply<'a, bool> {
-        self.swap(self.maps().configs.get(name) == old.as_ref(), |maps| {
+        self.swap(self.configs() == seen, |maps| {
             maps.configs.remove(name);
             maps.configs.extend(new.map(|new| (name.to_owned(), new)));
         })
