@@ -65,7 +65,7 @@ impl<'a> Plan<'a> {
         for (name, post) in posts {
             match nodes.iter().find(|peer| post.owner.is_some_and(|owner| owner.is(peer))) {
                 Some(peer) => {
-                    drop(loads.entry(peer.node).and_modify(|load| *load += post.weight()))
+                    loads.entry(peer.node).and_modify(|load| *load += post.weight());
                 }
                 None => vacant.push((name.as_str(), post)),
             }

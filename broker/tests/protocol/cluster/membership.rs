@@ -10,7 +10,6 @@ use kafka_proto::messages::alter_partition_reassignments::{RequestPartition, Req
 use platform::FileSystem;
 
 use super::rig::*;
-use super::store::MemoryStore;
 use crate::support::*;
 
 /// Runs a node alone on its disk, and leaves a record in `t`. It gives a producer id of that time.
@@ -64,7 +63,7 @@ async fn a_member_refuses_a_store_that_is_empty_or_another_cluster_s() {
     cluster.produce(&["a"]).await.unwrap();
     cluster.stop(1).await;
 
-    let own = std::mem::replace(&mut cluster.store, MemoryStore::default());
+    let own = std::mem::take(&mut cluster.store);
     assert!(refusal(&mut cluster, 1).await.contains("of which etcd has no record"));
     cluster.start(2).await;
     assert!(refusal(&mut cluster, 1).await.contains("but etcd has cluster"));
