@@ -110,7 +110,7 @@ impl Claim {
         if let State::Untaken = *state {
             *state = State::Held(self.announce().await?);
         }
-        self.look(&mut state, self.link.home.is_some()).await
+        self.look(&mut state, true).await
     }
 
     /// Fails if the claim was taken and is lost. Otherwise some of a lease is left when it returns.
@@ -176,7 +176,8 @@ impl Claim {
     }
 
     /// A leader that has been replaced behind its back still tells where its log ends, but it can
-    /// commit nothing. So where that may be this very node, the end is found `by_writing`.
+    /// commit nothing. So before fencing others, and where that may be this very node, the end is
+    /// found `by_writing`.
     async fn look(&self, state: &mut State, by_writing: bool) -> Outcome<()> {
         let held = match state {
             State::Untaken => return Ok(()),
