@@ -152,7 +152,7 @@ def cascade(cluster: Cluster, node: Node, chance: Random, aim: Aim) -> str | Non
 
 
 def etcd_restart(cluster: Cluster, node: Node, chance: Random, aim: Aim) -> str | None:
-    """kill -9 of all its members, and then of one more as soon as it has a leader again."""
+    """kill -9 of all its members, and then of one again as soon as it has a leader."""
     node.new_log_lines()
     aim()
     cluster.etcd.kill()
@@ -197,11 +197,12 @@ def wipe(cluster: Cluster, node: Node, chance: Random, aim: Aim) -> str | None:
 
 
 def shorten(cluster: Cluster, node: Node, chance: Random, aim: Aim) -> str | None:
-    """Its logs lose their ends, and the checkpoint that would have told it so."""
+    """Its logs lose their ends, and sometimes the checkpoint that would have told it so."""
     lost, cuts = 0, Random(chance.random())
     if _kill_if_replaceable(cluster, node, aim):
         lost = sum(files.cut_tail(node.data_dir / each, cuts) for each in cluster.watch.latest())
-        (node.data_dir / "recovery-point-offset-checkpoint").unlink(missing_ok=True)
+        if cuts.random() < 0.5:
+            (node.data_dir / "recovery-point-offset-checkpoint").unlink(missing_ok=True)
     node.start()
     return f"{lost} bytes were cut off" if lost else None
 

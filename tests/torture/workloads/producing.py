@@ -15,6 +15,8 @@ from torture.events import Aborted, Acked, ClientError, CommitAsked, Committed, 
 from torture.workloads.base import Workload, value_of
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
+# Longer than a transaction or any of its requests may take.
+HANG_SECONDS = 15
 
 
 class Sender:
@@ -103,7 +105,7 @@ class TransactionalSender(Sender):
                 outcome.set_exception(exception)
 
         threading.Thread(target=call, daemon=True).start()
-        if not wait([outcome], PATIENCE / 3).done:
+        if not wait([outcome], HANG_SECONDS).done:
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the client hangs"))
         outcome.result()
 
