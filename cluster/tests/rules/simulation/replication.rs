@@ -28,7 +28,8 @@ impl World {
         let (first, min_in_sync) = (self.serials(count), self.scenario.min_in_sync);
         let Some((run, log)) = self.replica(id) else { return };
         // Half of the records are sent with `acks=1`, which is taken however few are in sync.
-        let is_taken = |serial: &u64| serial.is_multiple_of(2) || !run.view.state.is_below(min_in_sync);
+        let is_taken =
+            |serial: &u64| serial.is_multiple_of(2) || !run.view.state.is_below(min_in_sync);
         if run.leader.is_some() {
             let epoch = run.view.state.epoch;
             (first..first + count).filter(is_taken).for_each(|serial| log.write(epoch, serial));
