@@ -20,13 +20,17 @@ fn any_changed_byte_of_a_segment_costs_one_batch_and_no_offset_is_reused() {
             let disk = Disk::filled(0);
             disk.flip(&segment(base), position);
             let spoilt = disk.read(&segment(base))[bytes.clone()].to_vec();
-            let [finding] = &disk.repair()[..] else { panic!("byte {position} of {base}") };
+            let findings = disk.repair();
 
             if LEADER_EPOCH_BYTES.contains(&(position - bytes.start)) {
-                assert!(finding.file.ends_with(EPOCHS_FILE));
+                // Between two sound batches it is outvoted, and the epoch file stands.
+                let is_outermost = offsets.start == 0 || offsets.end == END;
+                assert_eq!(findings.len(), usize::from(is_outermost), "byte {position} of {base}");
+                assert!(findings.iter().all(|finding| finding.file.ends_with(EPOCHS_FILE)));
                 assert_eq!(disk.served(), all_but(&[]));
                 continue;
             }
+            let [finding] = &findings[..] else { panic!("byte {position} of {base}") };
             assert_eq!((&finding.file, finding.position), (&segment(base), bytes.start as u64));
             let lost = format!("give up offsets {} to {};", offsets.start, offsets.end - 1);
             assert!(finding.remedy.starts_with(&lost), "byte {position}: {finding:?}");
