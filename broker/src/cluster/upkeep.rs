@@ -45,7 +45,7 @@ fn report_laggards(cluster: &Cluster, steps: &[Step], made: &[bool]) {
     let Some((node, step)) = dropped.next() else { return };
     let more = Some(dropped.count()).filter(|&more| more > 0);
     let more = more.map(|more| format!(", and so are {more} more replicas")).unwrap_or_default();
-    let cause = if node == cluster.own.id { "its log has failed" } else { "it lags" };
+    let cause = if node == cluster.own.id { "its disk has failed or is full" } else { "it lags" };
     tracing::warn!("node {node} is out of sync in {}{more}: {cause}", step.placed);
 }
 

@@ -3,6 +3,7 @@
 mod appender;
 mod follower;
 mod freshness;
+mod full_disk;
 mod guard;
 mod mending;
 mod placement;

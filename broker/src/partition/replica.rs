@@ -13,6 +13,7 @@ use kafka_proto::ErrorCode;
 use log_store::{Log, Offsets};
 use parking_lot::Mutex;
 
+use super::full_disk::GivingWay;
 use super::writer::Work;
 use super::{Acks, Partition, Reply, Role, Stored};
 use crate::{Durability, Refusal};
@@ -32,6 +33,7 @@ pub(super) struct Standing {
     spent_epoch: i32,
     /// The epoch in which its log failed, if mending may take records that it has vouched for.
     pub(super) failed_in: Option<i32>,
+    pub(super) giving_way: GivingWay,
     /// The node is shutting down, and takes no more records.
     pub(super) is_closed: bool,
     /// Its log is to be given up.
@@ -66,6 +68,7 @@ impl Replica {
             leading: None,
             spent_epoch: -1,
             failed_in: None,
+            giving_way: GivingWay::default(),
             is_closed: false,
             is_retired: false,
         };
@@ -267,7 +270,10 @@ impl Partition {
             None => (standing.is_elected(*member) && !standing.should_begin(*member))
                 .then(|| known.state.with_new_epoch()),
         };
-        let next = if is_sound { next } else { self.withdrawal(&mut standing) };
+        let next = match is_sound {
+            true => standing.giving_way.next(*member, &known.state, nodes).or(next),
+            false => self.withdrawal(&mut standing),
+        };
         drop(standing);
         if has_moved {
             self.0.watchers.wake();

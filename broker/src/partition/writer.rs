@@ -218,7 +218,12 @@ impl Partition {
         for (outcome, reply) in written {
             match outcome {
                 Ok(stored) => waiters.push((stored, reply)),
-                Err(error) => reply.send(Err(self.refusal(error))),
+                Err(error) => {
+                    if matches!(error, log_store::Error::DiskFull(_)) {
+                        self.note_full_disk();
+                    }
+                    reply.send(Err(self.refusal(error)));
+                }
             }
         }
         if waiters.is_empty() || self.0.durability == Durability::Os {

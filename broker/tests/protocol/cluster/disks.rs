@@ -32,6 +32,10 @@ async fn mend(cluster: &Cluster, id: i32) {
     .await;
 }
 
+fn fill(node: &Node) {
+    node.setup.fs.set_capacity(node.setup.fs.used_bytes());
+}
+
 async fn sync(cluster: &Cluster, id: i32) -> Result<(), ErrorCode> {
     let synced = cluster.partition_on(id, "t", 0).unwrap().durable(i64::MAX).await;
     // It has synced, if it has only found that the log does not reach so far.
@@ -193,15 +197,52 @@ async fn a_leader_that_returns_first_with_an_empty_disk_waits_and_follows() {
 }
 
 #[tokio::test]
-async fn a_batch_behind_one_that_a_full_disk_refused_is_not_called_out_of_order() {
+async fn a_leader_whose_disk_is_full_gives_way() {
+    let cluster = Cluster::of_three(&[("replica.lag.time.max.ms", "1000")]).await;
+    cluster.create("t", 1, 3, &[]).await;
+    let [full, second, third] = cluster.roles().await;
+    let large = "x".repeat(100_000);
+    fill(cluster.node(full));
+    assert_eq!(cluster.produce(&[&large]).await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
+    eventually(async || cluster.leader_of("t", 0).await != full).await;
+    assert_eq!(cluster.produce(&[&large]).await, Ok(0));
+    cluster.await_in_sync("t", 0, &[second, third]).await;
+
+    cluster.node(full).setup.fs.set_capacity(u64::MAX);
+    assert_eq!(cluster.converged().await, [large]);
+}
+
+#[tokio::test]
+async fn when_every_disk_is_full_the_lead_comes_to_rest() {
     let cluster = Cluster::with_topic(&[]).await;
-    let leader = cluster.node(cluster.roles().await[0]);
+    let large = "x".repeat(100_000);
+    cluster.nodes().for_each(fill);
+    let mut leaders = Vec::new();
+    for _ in 0..5 {
+        leaders.push(cluster.leader_of("t", 0).await);
+        assert!(cluster.produce(&[&large]).await.is_err());
+        some_ticks().await;
+    }
+    // Each gives way once.
+    leaders.dedup();
+    assert!((2..=4).contains(&leaders.len()), "{leaders:?}");
+
+    cluster.nodes().for_each(|node| node.setup.fs.set_capacity(u64::MAX));
+    eventually(async || cluster.produce(&[&large]).await.is_ok()).await;
+    assert_eq!(cluster.converged().await, [large]);
+}
+
+#[tokio::test]
+async fn a_batch_behind_one_that_a_full_disk_refused_is_not_called_out_of_order() {
+    let cluster = Cluster::of_three(&[]).await;
+    cluster.create("t", 1, 1, &[]).await;
+    let leader = cluster.node(cluster.leader_of("t", 0).await);
     let send = async |sequence, value: &str| {
         let batch = sequenced(Producer { id: 7, epoch: 0 }, sequence, &[value]);
         leader.produce(0, batch.into_bytes()).await
     };
     assert_eq!(send(0, "a").await, Ok(0));
-    leader.setup.fs.set_capacity(leader.setup.fs.used_bytes());
+    fill(leader);
     assert_eq!(send(1, &"x".repeat(100_000)).await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
     leader.setup.fs.set_capacity(u64::MAX);
     assert_eq!(send(2, "c").await, Err(ErrorCode::KAFKA_STORAGE_ERROR));
