@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import consume, create_topic, histories
+from harness import Cluster, consume, create_topic, histories
 from harness.segments import stored_batches
 
 COUNT = 1000
@@ -78,6 +78,29 @@ def test_a_consumer_gets_past_lost_records_at_the_end(amphour, broker):
     amphour.run("log", "repair", broker.data_dir).succeed()
     broker.start()
     assert [r.offset for r in consume(broker.kafka, "orders")] == list(range(last.base_offset))
+
+
+def test_a_replica_is_repaired_only_if_it_is_said_to_be_the_only_copy(amphour):
+    cluster = Cluster(amphour, size=1)
+    cluster.create_topic("orders", replicas=1, settings=histories.ROLLING)
+    node = cluster[1]
+    histories.send(histories.producer(node.kafka), "orders", range(COUNT))
+    node.stop()
+    segment = segments(node)[0]
+    spoil(segment, 70)
+    before = contents(node.data_dir)
+
+    for path in [node.data_dir, segment.parent]:
+        refused = amphour.run("log", "repair", path)
+        assert refused.status == 2
+        assert "belongs to a node of a cluster" in refused.stderr
+        assert "1 problem to repair" in amphour.run("log", "repair", "-n", path).succeed().stdout
+    assert contents(node.data_dir) == before
+
+    amphour.run("log", "repair", "--only-copy", segment.parent).succeed()
+    cluster.start([node])
+    cluster.leader("orders")
+    assert consume(node.kafka, "orders")[-1].offset == COUNT - 1
 
 
 def test_dump_prints_the_chosen_records(amphour, broker):

@@ -1,6 +1,7 @@
 //! `meta.properties`: which cluster and which node a data directory belongs to.
 
 use std::io::ErrorKind;
+use std::path::Path;
 
 use kafka_proto::{Str, Uuid};
 use properties::Properties;
@@ -8,6 +9,8 @@ use properties::Properties;
 use crate::{Config, OpenError};
 
 const FILE_NAME: &str = "meta.properties";
+/// For tools that cannot open the directory, since it may be damaged.
+const MEMBER_KEY: &str = "amphour.member";
 
 #[derive(Debug)]
 pub(crate) struct Identity {
@@ -27,7 +30,7 @@ impl Identity {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let (cluster_id, node_id) = (new_id().to_string().into(), wanted_id.unwrap_or(1));
                 let mut new = Self { cluster_id, node_id, directory_id: None };
-                new.save(config).map(|()| new).map_err(|error| error.to_string())
+                new.save(config, false).map(|()| new).map_err(|error| error.to_string())
             }
             Err(error) => Err(error.to_string()),
         };
@@ -48,15 +51,19 @@ impl Identity {
     /// Makes the directory that of a node of this cluster.
     pub(crate) fn take_cluster_id(&mut self, config: &Config, id: Str) -> Result<(), OpenError> {
         self.cluster_id = id;
-        self.save(config).map_err(|error| OpenError::file(config.data_dir.join(FILE_NAME), error))
+        let saved = self.save(config, true);
+        saved.map_err(|error| OpenError::file(config.data_dir.join(FILE_NAME), error))
     }
 
-    fn save(&mut self, config: &Config) -> std::io::Result<()> {
+    fn save(&mut self, config: &Config, is_member: bool) -> std::io::Result<()> {
         let Self { cluster_id, node_id, directory_id } = self;
         let directory_id = directory_id.get_or_insert_with(|| new_id().to_string());
-        let text = format!(
+        let mut text = format!(
             "cluster.id={cluster_id}\ndirectory.id={directory_id}\nnode.id={node_id}\nversion=1\n"
         );
+        if is_member {
+            text += &format!("{MEMBER_KEY}=true\n");
+        }
         config.fs.write_atomic(&config.data_dir.join(FILE_NAME), text.as_bytes())
     }
 
@@ -80,6 +87,12 @@ impl Identity {
             directory_id: file.get("directory.id").map(|id| id.trim().to_owned()),
         })
     }
+}
+
+/// Whether a data directory says that it is that of a node of a cluster.
+pub fn is_member_directory(dir: &Path) -> bool {
+    let bytes = std::fs::read(dir.join(FILE_NAME)).unwrap_or_default();
+    Properties::from_bytes(&bytes).is_ok_and(|file| file.get(MEMBER_KEY).is_some())
 }
 
 /// A random id for a cluster, a directory or a topic.

@@ -41,6 +41,8 @@ pub use broker::Broker;
 pub use config::{Address, Config, Durability, ParseAddressError};
 pub use error::{OpenError, Refusal};
 pub use groups::{GroupView, MemberView, OffsetView};
+#[doc(hidden)]
+pub use identity::is_member_directory;
 pub use interception::{Action, Fault, FaultError, Interceptor, LoggedRequest};
 pub use listener::{Listener, ListenerSecurity};
 pub use metadata::MetadataStore;

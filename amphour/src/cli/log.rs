@@ -26,13 +26,19 @@ enum Action {
         path: PathBuf,
     },
     /// Cut the damage out of a stopped broker's partitions, and keep what is cut
-    Repair {
-        /// A data directory or a partition's directory
-        path: PathBuf,
-        /// Say what would be lost, and change nothing
-        #[arg(long, short = 'n')]
-        dry_run: bool,
-    },
+    Repair(RepairArgs),
+}
+
+#[derive(clap::Args)]
+struct RepairArgs {
+    /// A data directory or a partition's directory
+    path: PathBuf,
+    /// Say what would be lost, and change nothing
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Repair the logs of a cluster's node, because no other node has their records
+    #[arg(long)]
+    only_copy: bool,
 }
 
 #[derive(clap::Args)]
@@ -57,7 +63,7 @@ pub(super) fn run(args: Args) -> Result<(), Failure> {
     match args.action {
         Action::Dump(args) => dump(&args),
         Action::Verify { path } => verify(&path),
-        Action::Repair { path, dry_run } => repair(&path, dry_run),
+        Action::Repair(args) => repair(&args),
     }
 }
 
@@ -100,7 +106,8 @@ fn verify(path: &Path) -> Result<(), Failure> {
     .into())
 }
 
-fn repair(path: &Path, dry_run: bool) -> Result<(), Failure> {
+fn repair(args: &RepairArgs) -> Result<(), Failure> {
+    let (path, dry_run) = (args.path.as_path(), args.dry_run);
     let (inspector, bar) = open(path, true)?;
     if !std::fs::metadata(path)?.is_dir() {
         let path = path.display();
@@ -109,6 +116,9 @@ fn repair(path: &Path, dry_run: bool) -> Result<(), Failure> {
         )));
     }
     if !dry_run {
+        if !args.only_copy {
+            refuse_replica(path)?;
+        }
         super::owner::refuse_root(path)?;
     }
     let tense = if dry_run { "would" } else { "will" };
@@ -124,6 +134,19 @@ fn repair(path: &Path, dry_run: bool) -> Result<(), Failure> {
     };
     say(format_args!("{}: {outcome}", checked(&summary)));
     Ok(())
+}
+
+/// A repaired replica looks whole, so it could lead while another has the records that it lacks.
+fn refuse_replica(path: &Path) -> Result<(), Failure> {
+    if !path.canonicalize()?.ancestors().take(2).any(broker::is_member_directory) {
+        return Ok(());
+    }
+    Err(Failure::usage(format_args!(
+        "{} belongs to a node of a cluster, and a repair gives up records that another node may \
+         have; move the damaged partition's directory away and start the node, which copies it \
+         back, or give --only-copy if no other node has it",
+        path.display()
+    )))
 }
 
 fn open(path: &Path, show_progress: bool) -> Result<(Inspector, ProgressBar), Failure> {
