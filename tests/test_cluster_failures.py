@@ -72,7 +72,8 @@ def assert_replicas_are_identical(cluster, topic, partitions):
             )
             for node in cluster.running
         ]
-        assert logs[0] and logs[1:] == logs[:1] * 2
+        assert logs[0]
+        assert logs[1:] == logs[:1] * 2
 
 
 def test_a_rolling_restart_under_load_shows_no_error_and_two_brokers_can_then_be_lost(amphour):

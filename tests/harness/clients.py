@@ -90,7 +90,8 @@ def consume(
                     )
                 elif error.code() == KafkaError._PARTITION_EOF:
                     unfinished.discard(m.partition())
-                else:
+                # A broker of a cluster can hear of a new topic after the one that told us of it.
+                elif error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                     raise KafkaException(error)
             if messages:
                 last_progress = time.monotonic()
