@@ -27,7 +27,7 @@ CARGO = {"CARGO_TARGET_DIR": str(TARGET)}
 FLAGS = tomllib.loads((ROOT / ".cargo" / "config.toml").read_text())["build"]["rustflags"]
 ELSEWHERE = {**CARGO, "RUSTFLAGS": " ".join(FLAGS)}
 
-# Cargo compiles our own crates again for each use of a git checkout. This makes that quick, and
+# Cargo compiles our own crates again from a git checkout. This makes that quick, and
 # changes nothing for the dependencies.
 QUICKLY = [
     "--config=profile.dev.debug=false",
@@ -62,15 +62,24 @@ def assert_runs_the_demo(processes, binary):
     assert "kcat -C -b 127.0.0.1:" in shown
 
 
-@pytest.mark.parametrize("source", ["path", "git"])
-def test_cargo_installs_a_binary_that_runs_from_any_directory(processes, tmp_path, git_url, source):
-    places = {"path": ["--path", ROOT / "amphour"], "git": ["--git", git_url, "--debug", *QUICKLY]}
-    place = places[source]
-    install = ["cargo", "install", "--locked", *place, "--root", tmp_path, "--target-dir", TARGET]
-    processes.start("cargo", install, cwd=ROOT, env=ELSEWHERE).succeed(BUILD_PATIENCE)
+def cargo_install(processes, root, *args):
+    install = ["cargo", "install", "--locked", *args, "--root", root, "--target-dir", TARGET]
+    return processes.start("cargo", install, cwd=ROOT, env=ELSEWHERE)
+
+
+def test_cargo_installs_a_binary_that_runs_from_any_directory(processes, tmp_path):
+    cargo_install(processes, tmp_path, "--path", ROOT / "amphour").succeed(BUILD_PATIENCE)
     [binary] = (tmp_path / "bin").iterdir()
     assert binary.name == "amphour"
     assert_runs_the_demo(processes, binary)
+
+
+def test_cargo_finds_what_to_install_from_our_git_url_alone(processes, tmp_path, git_url):
+    """The wrong name stops it before it compiles. The next test compiles such a checkout."""
+    cargo = cargo_install(processes, tmp_path, "--git", git_url, "--bin=absent")
+    assert cargo.wait(BUILD_PATIENCE) == 101
+    assert "Installing amphour v" in cargo.stderr
+    assert re.search(r"available bin targets:\s+amphour\n", cargo.stderr), cargo.stderr
 
 
 def test_a_crate_that_depends_on_our_git_url_runs_the_documented_example(processes, git_url):
