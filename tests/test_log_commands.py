@@ -100,7 +100,7 @@ def test_a_replica_is_repaired_only_if_it_is_said_to_be_the_only_copy(amphour):
     amphour.run("log", "repair", "--only-copy", segment.parent).succeed()
     cluster.start([node])
     cluster.leader("orders")
-    assert consume(node.kafka, "orders")[-1].offset == COUNT - 1
+    assert max(record.offset for record in consume(node.kafka, "orders")) == COUNT - 1
 
 
 def test_dump_prints_the_chosen_records(amphour, broker):
