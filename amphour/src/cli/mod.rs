@@ -63,7 +63,9 @@ struct Cli {
     command: Command,
 }
 
+// Deferred, so that a broker does not keep the code of every command's flags in memory.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run the broker and its connectors
     Serve(serve::Args),
@@ -176,7 +178,8 @@ mod tests {
     #[test]
     fn the_flags_are_consistent_and_every_example_parses() {
         Cli::command().debug_assert();
-        let command = Cli::command();
+        let mut command = Cli::command().disable_help_subcommand(true);
+        command.build();
         let helps = command.get_subcommands().chain([&command]).filter_map(|c| c.get_after_help());
         let helps: Vec<_> = helps.map(ToString::to_string).collect();
         assert_eq!(helps.len(), command.get_subcommands().count() + 1, "each has examples");
@@ -188,6 +191,15 @@ mod tests {
             let words = example.split(['<', '>', ')']).next().unwrap().split_whitespace();
             let parsed = Cli::try_parse_from(["amphour"].into_iter().chain(words));
             assert!(parsed.is_ok(), "{example}");
+        }
+    }
+
+    #[test]
+    fn a_commands_own_help_starts_as_its_line_in_the_list_does() {
+        let mut built = Cli::command();
+        built.build();
+        for (listed, own) in Cli::command().get_subcommands().zip(built.get_subcommands()) {
+            assert_eq!(listed.get_about(), own.get_about());
         }
     }
 }

@@ -42,7 +42,7 @@ const TIMEOUT_MS: i32 = 30_000;
 /// The partitions that are moving.
 type Reassignments = BTreeMap<TopicPartition, list_partition_reassignments::ResponsePartition>;
 
-/// How to reach the cluster.
+// How to reach the cluster. A doc comment would replace the summary of each command that has it.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 struct Cluster {
