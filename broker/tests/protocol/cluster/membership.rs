@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use broker::Broker;
 use cluster::store::{Store, Swap};
-use kafka_proto::messages::AlterPartitionReassignmentsRequest;
-use kafka_proto::messages::alter_partition_reassignments::{RequestPartition, RequestTopic};
 use platform::FileSystem;
 
 use super::rig::*;
@@ -21,6 +19,14 @@ async fn live_alone(cluster: &mut Cluster, id: i32) -> i64 {
     let producer_id = node.broker.new_producer_id().await.unwrap();
     *setup = node.stop().await;
     producer_id
+}
+
+async fn one_member_with_a_record() -> Cluster {
+    let mut cluster = Cluster::empty(&[]);
+    cluster.start(1).await;
+    cluster.create("t", 1, 1, &[]).await;
+    cluster.produce(&["a"]).await.unwrap();
+    cluster
 }
 
 async fn refusal(cluster: &mut Cluster, id: i32) -> String {
@@ -57,10 +63,7 @@ async fn only_the_first_node_brings_topics_and_another_keeps_its_own() {
 
 #[tokio::test]
 async fn a_member_refuses_a_store_that_is_empty_or_another_cluster_s() {
-    let mut cluster = Cluster::empty(&[]);
-    cluster.start(1).await;
-    cluster.create("t", 1, 1, &[]).await;
-    cluster.produce(&["a"]).await.unwrap();
+    let mut cluster = one_member_with_a_record().await;
     cluster.stop(1).await;
 
     let own = std::mem::take(&mut cluster.store);
@@ -76,10 +79,7 @@ async fn a_member_refuses_a_store_that_is_empty_or_another_cluster_s() {
 
 #[tokio::test]
 async fn a_node_whose_store_is_emptied_is_expelled_and_keeps_its_logs() {
-    let mut cluster = Cluster::empty(&[]);
-    cluster.start(1).await;
-    cluster.create("t", 1, 1, &[]).await;
-    cluster.produce(&["a"]).await.unwrap();
+    let cluster = one_member_with_a_record().await;
     let keys = cluster.store.entries("").into_iter().map(|entry| entry.key);
     let emptying = keys.fold(Swap::default(), |swap, key| swap.write(key, None));
     cluster.store.link().swap(emptying).await.unwrap();
@@ -91,18 +91,12 @@ async fn a_node_whose_store_is_emptied_is_expelled_and_keeps_its_logs() {
 
 #[tokio::test]
 async fn a_store_that_is_restored_costs_no_log_and_gives_no_producer_id_again() {
-    let mut cluster = Cluster::empty(&[]);
-    cluster.start(1).await;
-    cluster.create("t", 1, 1, &[]).await;
-    cluster.produce(&["a"]).await.unwrap();
+    let mut cluster = one_member_with_a_record().await;
     let backup = cluster.store.backup();
 
     cluster.start_all(&[2]).await;
     let given = cluster.node(2).broker.new_producer_id().await.unwrap();
-    let to_2 = RequestPartition::default().partition_index(0).replicas(Some(vec![2]));
-    let topics = [RequestTopic::default().name("t").partitions([to_2])];
-    let request = AlterPartitionReassignmentsRequest::default().topics(topics);
-    cluster.node(1).client.call(&request).await.unwrap();
+    cluster.reassign("t", &[2]).await;
     eventually(async || !cluster.partition_on(1, "t", 0).unwrap().is_held_here()).await;
     cluster.crash(&[1, 2]).await;
 

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use broker::cluster::{Endpoint, Membership};
 use broker::{Broker, Durability, Listener, NewTopic, OpenError, Partition};
 use kafka_proto::ErrorCode;
+use kafka_proto::messages::AlterPartitionReassignmentsRequest;
+use kafka_proto::messages::alter_partition_reassignments::{RequestPartition, RequestTopic};
 use platform::{FileSystem, ManualClock, SimFileSystem};
 use tokio::net::TcpListener;
 
@@ -90,6 +92,15 @@ impl Cluster {
         for index in 0..partitions {
             self.leader_of(name, index).await;
         }
+    }
+
+    /// Has node 1 begin to move partition 0 of a topic.
+    pub(crate) async fn reassign(&self, topic: &str, replicas: &[i32]) {
+        let to = RequestPartition::default().replicas(Some(replicas.to_vec()));
+        let topics = [RequestTopic::default().name(topic).partitions([to])];
+        let request = AlterPartitionReassignmentsRequest::default().topics(topics);
+        let answer = self.node(1).client.call(&request).await.unwrap();
+        assert_eq!(answer.responses[0].partitions[0].error_code, ErrorCode::NONE);
     }
 
     pub(crate) fn node(&self, id: i32) -> &Node {

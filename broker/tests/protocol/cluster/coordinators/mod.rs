@@ -6,9 +6,7 @@ mod transactions;
 use broker::NewTopic;
 use kafka_client::Connection;
 use kafka_proto::ErrorCode;
-use kafka_proto::messages::{
-    AlterPartitionReassignmentsRequest, FindCoordinatorRequest, alter_partition_reassignments,
-};
+use kafka_proto::messages::FindCoordinatorRequest;
 
 use super::rig::Cluster;
 use crate::groups::OFFSETS;
@@ -44,12 +42,7 @@ async fn place(cluster: &Cluster, topic: &str, replicas: &[&[i32]]) {
 
 /// Moves partition 0 of a topic to nodes 1 and 3, and waits until one of them leads.
 async fn move_off_node_2(cluster: &Cluster, topic: &str) -> i32 {
-    let to = alter_partition_reassignments::RequestPartition::default().replicas(Some(vec![1, 3]));
-    let topics =
-        [alter_partition_reassignments::RequestTopic::default().name(topic).partitions([to])];
-    let request = AlterPartitionReassignmentsRequest::default().topics(topics);
-    let answer = cluster.node(1).client.call(&request).await.unwrap();
-    assert_eq!(answer.responses[0].partitions[0].error_code, ErrorCode::NONE);
+    cluster.reassign(topic, &[1, 3]).await;
     cluster.await_in_sync(topic, 0, &[1, 3]).await;
     cluster.leader_of(topic, 0).await
 }
