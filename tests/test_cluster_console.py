@@ -183,14 +183,16 @@ def test_a_connector_is_shown_by_all_and_counted_by_one(cluster, amphour):
     scrapes_when(cluster, "amphour_task_connected", [1])
     with amps.publisher() as publisher:
         publisher.publish("feed", numbered(0, 25))
-    scrapes = scrapes_when(cluster, "amphour_task_messages_total", [25])
-    [owner] = [n for n, scrape in enumerate(scrapes, 1) if scrape.label_values("connector")]
 
     def has_all(reply):
         return [counters["messages"] for counters in column(reply, "counters")] == [25]
 
-    for node in cluster.running:
-        assert column(get(node, "connectors", has_all), "node") == [owner]
+    # First, because the controller reports the connector too until it has heard from the owner.
+    shown = [get(node, "connectors", has_all) for node in cluster.running]
+    scrapes = scrapes_when(cluster, "amphour_task_messages_total", [25])
+    [owner] = [n for n, scrape in enumerate(scrapes, 1) if scrape.label_values("connector")]
+    for reply in shown:
+        assert column(reply, "node") == [owner]
     rest.call("DELETE", "/connectors/feed")
     scrapes_when(cluster, "amphour_connector_state", [])
 
